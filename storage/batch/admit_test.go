@@ -237,7 +237,7 @@ func streamedZstd(t testing.TB, body []byte, copies int) []byte {
 }
 
 func TestUnpackLimitIsExactForEveryClientsFraming(t *testing.T) {
-	for _, count := range []int{3, 1500} { // The second outgrows the smallest buffer.
+	for _, count := range []int{3, 1020, 1026, 1500} { // The last ones outgrow the smallest buffer.
 		records := slices.Repeat(events(3, 1000), count/3)
 		plain := batch.Build(batch.BuildOptions{}, records...)
 		body := plain[batch.HeaderSize:]

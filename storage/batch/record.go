@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
-	"math"
 	"math/bits"
 )
 
@@ -72,8 +71,10 @@ func (v View) decode(body []byte, r *Record) (rest []byte) {
 	b, rest := body[:at+size:at+size], body[at+size:]
 	timestampDelta, at := varlong(b, at+1) // The byte of attributes has no use yet.
 	offsetDelta, at := varint(b, at)
-	r.Key, at = nullable(b, at)
-	r.Value, at = nullable(b, at)
+	keySize, at := varint(b, at)
+	r.Key, at = field(b, at, keySize)
+	valueSize, at := varint(b, at)
+	r.Value, at = field(b, at, valueSize)
 	if at < 0 || at == len(b) {
 		return nil
 	}
@@ -86,40 +87,37 @@ func (v View) decode(body []byte, r *Record) (rest []byte) {
 
 // The readers below return the position after the field, or -1 if the field is
 // malformed. They pass a position of -1 on, so one check serves a run of them.
+// Each is small enough to be inlined, which produce and compaction depend on.
 
 func varlong(b []byte, at int) (n int64, next int) {
-	if uint(at) >= uint(len(b)) {
-		return 0, -1
+	var u uint64
+	for shift := uint(0); uint(at) < uint(len(b)) && shift < 64; shift += 7 {
+		c := b[at]
+		at++
+		if u |= uint64(c&0x7f) << shift; c < 0x80 {
+			return int64(u>>1) ^ -int64(u&1), at
+		}
 	}
-	if u := int64(b[at]); u < 0x80 {
-		return u>>1 ^ -(u & 1), at + 1
-	}
-	n, size := binary.Varint(b[at:])
-	if size <= 0 {
-		return 0, -1
-	}
-	return n, at + size
+	return 0, -1
 }
 
 func varint(b []byte, at int) (n, next int) {
-	if at >= 0 && at < len(b)-1 {
-		u := int(b[at])
-		if u < 0x80 {
-			return u>>1 ^ -(u & 1), at + 1
-		}
-		if high := int(b[at+1]); high < 0x80 {
-			return (u&0x7f|high<<7)>>1 ^ -(u & 1), at + 2
+	var u uint32
+	for shift := uint(0); uint(at) < uint(len(b)) && shift < 32; shift += 7 {
+		c := b[at]
+		at++
+		if u |= uint32(c&0x7f) << shift; c < 0x80 {
+			if shift == 28 && c > 0x0f {
+				break
+			}
+			return int(u>>1) ^ -int(u&1), at
 		}
 	}
-	long, next := varlong(b, at)
-	if next-at > binary.MaxVarintLen32 || long < math.MinInt32 || long > math.MaxInt32 {
-		return 0, -1
-	}
-	return int(long), next
+	return 0, -1
 }
 
-func nullable(b []byte, at int) (field []byte, next int) {
-	size, at := varint(b, at)
+// field takes size bytes, or null if size is negative.
+func field(b []byte, at, size int) (value []byte, next int) {
 	switch {
 	case at < 0 || size > len(b)-at:
 		return nil, -1
@@ -182,8 +180,11 @@ func (h Headers) walk(yield func(key, value []byte) bool) bool {
 	count, at := varint(h, 0)
 	for range count {
 		var key, value []byte
-		key, at = nullable(h, at)
-		value, at = nullable(h, at)
+		var size int
+		size, at = varint(h, at)
+		key, at = field(h, at, size)
+		size, at = varint(h, at)
+		value, at = field(h, at, size)
 		if at < 0 || key == nil || yield != nil && !yield(key, value) {
 			return false
 		}

@@ -146,7 +146,10 @@ func (u *unpacker) unpackZstd(dst, src []byte) (body []byte, err error) {
 		}
 	}
 	body, err = u.zstd.DecodeAll(src, dst[:0])
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || err == nil && len(body) > len(dst) {
+	// A block that overruns the buffer fails like a malformed one, so a failure
+	// near the buffer's end is put down to the buffer.
+	const maxBlock = 129 << 10
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(body) > len(dst) || err != nil && len(body)+maxBlock > len(dst) {
 		return nil, errNoRoom
 	}
 	return body, err
