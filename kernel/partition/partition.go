@@ -81,6 +81,8 @@ type Write struct {
 	Batch []byte
 	// AcksAll asks for the promise: on every in-sync replica, and on disk if that is only this one.
 	AcksAll bool
+	// UseReserve lets the write into the space that is kept free on a full disk. It is for writes that make room.
+	UseReserve bool
 	// Principal is who writes.
 	Principal string
 }
