@@ -73,14 +73,17 @@ type Change struct {
 	// Before is empty when a topic is created, and After when one is deleted.
 	Before EntityState `json:"before"`
 	After  EntityState `json:"after"`
+	// Settings are the handler's own, as they apply to the broker. A topic's do not count, or
+	// whoever creates it would choose its guard.
+	Settings Values `json:"settings,omitempty"`
 }
 
 // An EntityState is an entity on one side of a [Change].
 type EntityState struct {
 	// Config holds the keys that are set on the entity itself.
-	Config map[string]string `json:"config,omitempty"`
+	Config Values `json:"config,omitempty"`
 	// Effective holds every key of the entity, with what it inherits from the layers below.
-	Effective map[string]string `json:"effective,omitempty"`
+	Effective Values `json:"effective,omitempty"`
 	// Partitions and ReplicationFactor are set when a topic is created, grown or deleted.
 	Partitions        int32 `json:"partitions,omitempty"`
 	ReplicationFactor int16 `json:"replication_factor,omitempty"`
@@ -103,5 +106,7 @@ type EntityConfig struct {
 	Entity Entity `json:"entity"`
 	// Config holds the keys that are set on the entity itself. It is empty when the last one was
 	// removed, or the topic deleted.
-	Config map[string]string `json:"config,omitempty"`
+	Config Values `json:"config,omitempty"`
+	// Settings are the handler's own, as they apply to the broker.
+	Settings Values `json:"settings,omitempty"`
 }

@@ -1,0 +1,270 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/confignode"
+	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/kernel/refusal"
+	"github.com/klamm/klamm/sdk"
+)
+
+// Notifications are purged once they are this old, as in Kafka, or this many.
+const (
+	notificationLife = 15 * time.Minute
+	maxNotifications = 1000
+)
+
+// Attach reads all dynamic config through a new session and puts it in force. The [Live.Follow]
+// of an earlier session must have returned.
+func (l *Live) Attach(ctx context.Context, s coordination.Session, brokerID int32) error {
+	if err := coordination.EnsurePath(ctx, s, confignode.Folders()...); err != nil {
+		return fmt.Errorf("create the config nodes: %w", err)
+	}
+	a := &attachment{session: s, broker: sdk.Entity{Kind: sdk.BrokerEntity, Name: strconv.Itoa(int(brokerID))}, handled: -1}
+	// Listing comes first, so that a change during the reading is read twice and not missed.
+	notifications, err := a.notifications(ctx)
+	if err == nil {
+		if len(notifications) > 0 {
+			a.handled = notifications[len(notifications)-1].N
+		}
+		l.attachment.Store(a)
+		err = l.loadAll(ctx, a)
+	}
+	if err != nil {
+		return fmt.Errorf("read the dynamic config: %w", err)
+	}
+	return l.rotateSecrets(ctx, a)
+}
+
+func (a *attachment) notifications(ctx context.Context) ([]confignode.Numbered, error) {
+	return confignode.ListNumbered(ctx, a.session, confignode.Changes, confignode.ChangePrefix)
+}
+
+func (l *Live) attached() (*attachment, error) {
+	if a := l.attachment.Load(); a != nil {
+		return a, nil
+	}
+	return nil, refusal.CoordinationUnavailable.Because("the broker has not read its dynamic config yet")
+}
+
+// Follow puts the changes that other brokers make in force. It returns nil when ctx ends, and
+// [coordination.ErrSessionEnded] when the attached session does.
+func (l *Live) Follow(ctx context.Context) error {
+	a, err := l.attached()
+	if err != nil {
+		return err
+	}
+	var delivering sync.WaitGroup
+	defer delivering.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	delivering.Go(func() { l.deliver(ctx) })
+
+	notified := wake.NewBell()
+	if err := a.session.WatchChildren(ctx, confignode.Changes, notified.Ring); err != nil && ctx.Err() == nil {
+		return err
+	}
+	var backoff wake.Backoff
+	for ctx.Err() == nil {
+		state, stateChanged := a.session.State()
+		if state == coordination.Ended {
+			return coordination.ErrSessionEnded
+		}
+		if err := l.catchUp(ctx, a); err != nil {
+			if ctx.Err() == nil && !errors.Is(err, coordination.ErrSessionEnded) {
+				l.log.Warn("could not follow config changes; trying again", "error", err)
+			}
+			wake.Sleep(ctx, backoff.Next())
+			continue
+		}
+		backoff = wake.Backoff{}
+		select {
+		case <-notified:
+		case <-stateChanged:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (l *Live) catchUp(ctx context.Context, a *attachment) error {
+	all, err := a.notifications(ctx)
+	if errors.Is(err, coordination.ErrNoNode) {
+		return coordination.EnsurePath(ctx, a.session, confignode.Changes)
+	}
+	if err != nil || len(all) == 0 || all[len(all)-1].N == a.handled {
+		return err
+	}
+	fresh := slices.DeleteFunc(slices.Clone(all), func(n confignode.Numbered) bool { return n.N <= a.handled })
+	nodes, err := confignode.ReadNumbered(ctx, a.session, fresh)
+	if err != nil {
+		return err
+	}
+	// Purging goes oldest first, so only a gap at the front can hide a change. Numbers go back
+	// only if somebody deleted their parent.
+	missed := all[0].N > a.handled+1 || len(fresh) == 0
+	changed := map[sdk.Entity]bool{}
+	for _, n := range fresh {
+		e, err := confignode.DecodeNotification(nodes[n.Path].Data)
+		if err != nil {
+			l.log.Warn("a config notification is unreadable, so all config is read again", "node", n.Path, "error", err)
+			missed = true
+		} else if e.Kind != sdk.BrokerEntity || e.Name == "" || e == a.broker {
+			changed[e] = true
+		}
+	}
+	if missed {
+		err = l.loadAll(ctx, a)
+	} else {
+		err = l.load(ctx, a, slices.Collect(maps.Keys(changed)))
+	}
+	if err != nil {
+		return err
+	}
+	a.handled = all[len(all)-1].N
+	return l.purge(ctx, a, all)
+}
+
+// purge always leaves the newest notification, which shows a broker that was away what it missed.
+func (l *Live) purge(ctx context.Context, a *attachment, all []confignode.Numbered) error {
+	old := max(0, len(all)-maxNotifications)
+	for ; old < len(all)-1; old++ {
+		node, err := a.session.Get(ctx, all[old].Path)
+		if errors.Is(err, coordination.ErrNoNode) {
+			return nil // Another broker is at it.
+		} else if err != nil {
+			return err
+		}
+		if l.now().Sub(node.CreatedAt) < notificationLife {
+			break
+		}
+	}
+	return confignode.Remove(ctx, a.session, all[:old])
+}
+
+// LoadTopics puts the config of new topics in force. Creating a topic sends no notification, so
+// call it before the topic is hosted or announced.
+func (l *Live) LoadTopics(ctx context.Context, names ...string) error {
+	a, err := l.attached()
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	// The news of a topic can outrun this session's view of the tree, unless the session commits.
+	if _, err := a.session.Commit(ctx, coordination.Check(confignode.Root, coordination.AnyVersion)); err != nil {
+		return fmt.Errorf("read the config of new topics: %w", err)
+	}
+	entities := make([]sdk.Entity, len(names))
+	for i, name := range names {
+		entities[i] = topicEntity(name)
+	}
+	return l.load(ctx, a, entities)
+}
+
+// DropTopics forgets the config of deleted topics.
+func (l *Live) DropTopics(names ...string) {
+	gone := map[sdk.Entity]coordination.Node{}
+	for _, name := range names {
+		gone[topicEntity(name)] = coordination.Node{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.adopt(context.Background(), gone)
+}
+
+func (l *Live) loadAll(ctx context.Context, a *attachment) error {
+	entities, err := confignode.List(ctx, a.session)
+	if err != nil {
+		return err
+	}
+	// What is in force and no longer listed has been deleted.
+	return l.load(ctx, a, append(entities, l.Current().entities(a.broker)...))
+}
+
+// load reads the entities' nodes and puts what they hold in force.
+func (l *Live) load(ctx context.Context, a *attachment, entities []sdk.Entity) error {
+	entities = slices.DeleteFunc(entities, func(e sdk.Entity) bool { return coordination.ValidatePath(confignode.Path(e)) != nil })
+	paths := make([]string, len(entities))
+	for i, e := range entities {
+		paths[i] = confignode.Path(e)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	found, err := coordination.GetAll(ctx, a.session, paths)
+	if err != nil {
+		return err
+	}
+	nodes := make(map[sdk.Entity]coordination.Node, len(entities))
+	for i, e := range entities {
+		nodes[e] = found[paths[i]]
+	}
+	l.adopt(ctx, nodes)
+	return nil
+}
+
+// adopt puts the nodes in force; a zero node is one that does not exist. The caller holds mu.
+func (l *Live) adopt(ctx context.Context, nodes map[sdk.Entity]coordination.Node) {
+	var (
+		current = l.Current()
+		next    *Snapshot
+		changed []sdk.Entity
+	)
+	for e, node := range nodes {
+		if revision, seen := l.revisions[e]; seen && revision == node.Modified {
+			continue
+		}
+		last := current.Of(e).stored()
+		own := l.accept(e, node.Data, last)
+		if own.empty() && e.Kind != sdk.BrokerEntity {
+			if delete(l.revisions, e); last.empty() {
+				continue
+			}
+		} else {
+			l.revisions[e] = node.Modified
+		}
+		if next == nil {
+			next = current.draft()
+		}
+		next.set(e, own)
+		changed = append(changed, e)
+	}
+	if next != nil {
+		l.publish(ctx, next, changed)
+	}
+}
+
+// accept returns the valid part of a node. For the rest it logs why, and keeps the last good values.
+func (l *Live) accept(e sdk.Entity, data []byte, last stored) stored {
+	content, err := confignode.Decode(data)
+	if err != nil {
+		l.log.Error("a config node is unreadable, so its last good values stay", "node", confignode.Path(e), "error", err)
+		if last.config == nil {
+			last.err = fmt.Errorf("%s is unreadable: %w", confignode.Path(e), err)
+		}
+		return last
+	}
+	valid, faults := l.sift(e, content)
+	own := stored{config: valid}
+	for _, name := range slices.Sorted(maps.Keys(faults)) {
+		if _, err := l.Current().catalog.changeable(e, name); err != nil {
+			l.log.Warn("a key in a config node has no effect", "node", confignode.Path(e), "reason", err)
+			continue
+		}
+		l.log.Error("a value in a config node is invalid, so the last good one stays", "node", confignode.Path(e), "error", faults[name])
+		if value, ok := last.config[name]; ok {
+			own.config[name] = value
+		} else {
+			own.err = cmp.Or(own.err, fmt.Errorf("%s: %w", confignode.Path(e), faults[name]))
+		}
+	}
+	return own
+}

@@ -1,0 +1,139 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/sdk"
+)
+
+var (
+	logLevel = String("log.level", "INFO", "The least severe message that is logged: DEBUG, INFO, WARN or ERROR.",
+		ClusterWide(), Check(func(text string) error { _, err := parseLevel(text); return err }))
+	handlerNames = List("config.handlers", nil,
+		"The plugins that review changes to config and topics, and are told of them, in order.", ClusterWide())
+	encoderSecret = Password("password.encoder.secret", "",
+		"Encrypts the passwords in dynamic config. Without it, none can be set there.")
+	oldEncoderSecret = Password("password.encoder.old.secret", "",
+		"The previous password.encoder.secret. What it encrypted is encrypted anew when the broker starts.")
+)
+
+// Options are what a [Live] needs besides the static settings.
+type Options struct {
+	// Keys are all the keys of the build. A key may be listed more than once.
+	Keys []Declared
+	// Plugins contribute their settings as keys, and can be named in config.handlers.
+	Plugins []sdk.Plugin
+	// Logger defaults to slog.Default, and Now to time.Now.
+	Logger *slog.Logger
+	Now    func() time.Time
+}
+
+// Live is the config of a running broker. It is safe for concurrent use.
+type Live struct {
+	current     atomic.Pointer[Snapshot]
+	attachment  atomic.Pointer[attachment]
+	log         *slog.Logger
+	now         func() time.Time
+	plugins     map[string]*handler
+	builtIn     atomic.Pointer[[]*handler]
+	undelivered wake.Bell
+
+	// mu is held from reading a node until its config is in force, so that an older read never
+	// replaces a newer one.
+	mu        sync.Mutex
+	revisions map[sdk.Entity]int64 // of each node that is in force
+}
+
+// An attachment is one session's worth of following the tree.
+type attachment struct {
+	session coordination.Session
+	broker  sdk.Entity
+	// handled is the number of the last notification that is in force, or -1. Follow owns it.
+	handled int64
+}
+
+// NewLive validates the static settings, and logs warnings about them. Until [Live.Attach], they
+// are all that is in force.
+func NewLive(static *Static, opts Options) (*Live, error) {
+	c, err := newCatalog(opts.Keys, opts.Plugins)
+	if err != nil {
+		return nil, err
+	}
+	warnings, err := c.checkStatic(static)
+	if err != nil {
+		return nil, err
+	}
+	l := &Live{now: opts.Now, plugins: map[string]*handler{}, undelivered: wake.NewBell(), revisions: map[sdk.Entity]int64{}}
+	if l.now == nil {
+		l.now = time.Now
+	}
+	l.log = slog.New(leveled{cmp.Or(opts.Logger, slog.Default()).Handler(), l})
+	l.builtIn.Store(new([]*handler))
+	l.current.Store(newSnapshot(c, static))
+	for _, p := range opts.Plugins {
+		if p.Config != nil {
+			l.plugins[p.Name] = newHandler(p)
+		}
+	}
+	broker := l.Current().Broker()
+	if _, err := l.namedHandlers(handlerNames.Get(broker)); err != nil {
+		return nil, errors.New(broker.Origin(handlerNames) + ": " + err.Error())
+	}
+	for _, warning := range warnings {
+		l.log.Warn(warning)
+	}
+	return l, nil
+}
+
+// Current returns the config in force, at the cost of one atomic load.
+func (l *Live) Current() *Snapshot { return l.current.Load() }
+
+// Logger returns Options.Logger under the rule of the key log.level, for the whole broker to use.
+// While the key is not set, the logger keeps its own level.
+func (l *Live) Logger() *slog.Logger { return l.log }
+
+type leveled struct {
+	slog.Handler
+	live *Live
+}
+
+func (h leveled) Enabled(ctx context.Context, level slog.Level) bool {
+	name, set := h.live.Current().Broker().lookup(logLevel.def)
+	if !set {
+		return h.Handler.Enabled(ctx, level)
+	}
+	least, _ := parseLevel(name.(string))
+	return level >= least
+}
+
+func (h leveled) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return leveled{h.Handler.WithAttrs(attrs), h.live}
+}
+
+func (h leveled) WithGroup(name string) slog.Handler {
+	return leveled{h.Handler.WithGroup(name), h.live}
+}
+
+// parseLevel also takes log4j's TRACE and FATAL, which Kafka's operators are used to.
+func parseLevel(name string) (slog.Level, error) {
+	switch strings.ToUpper(name) {
+	case "DEBUG", "TRACE":
+		return slog.LevelDebug, nil
+	case "INFO":
+		return slog.LevelInfo, nil
+	case "WARN":
+		return slog.LevelWarn, nil
+	case "ERROR", "FATAL":
+		return slog.LevelError, nil
+	}
+	return 0, errors.New("the level must be one of DEBUG, INFO, WARN, ERROR")
+}
