@@ -87,6 +87,9 @@ func TestBuiltBatchReadsBack(t *testing.T) {
 			t.Fatalf("read %+v, want %+v", got, records)
 		}
 		wantFranzReads(t, v, records)
+		if plain, err := v.Unpacked(nil); err != nil || !bytes.Equal(plain, batch.Build(batch.BuildOptions{}, records...)) {
+			t.Fatalf("unpacked to %x: %v", plain, err)
+		}
 	})
 }
 

@@ -136,6 +136,20 @@ func (v View) Emptied(buf []byte) View {
 	return e.seal()
 }
 
+// Unpacked makes an uncompressed copy of the batch, using buf's memory if that
+// is enough. It is for a reader that may wait between records, which must not
+// keep one of the buffers that [View.Records] borrows.
+func (v View) Unpacked(buf []byte) (View, error) {
+	body, lent, err := unpack(v, MaxUnpacked)
+	if err != nil {
+		return nil, err
+	}
+	defer lent.release()
+	plain := View(append(append(buf[:0], v[:HeaderSize]...), body...))
+	plain.setAttributes(v.attributes() &^ codecBits)
+	return plain.seal(), nil
+}
+
 // A writer adds records to a copy of a header.
 type writer struct {
 	v      View

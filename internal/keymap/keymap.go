@@ -1,0 +1,196 @@
+// Package keymap maps record keys to values within a memory budget.
+//
+// When the keys don't fit, the map takes only a slice of them, chosen by their
+// hash, and the caller goes over its data once for each slice. Keys are stored and
+// compared whole, so no two are ever confused.
+package keymap
+
+import (
+	"bytes"
+	"hash/maphash"
+	"reflect"
+	"slices"
+)
+
+const (
+	hashSpace      = 1 << 32
+	entriesPerPage = 128
+	keyPageBytes   = 8 << 10
+	smallestTable  = 256
+	slotBytes      = 8
+	// MinBudget is the least memory that a Map works with.
+	MinBudget = 32 << 10
+)
+
+// A Map starts empty and grows as it is filled. V should hold no pointers, so
+// that the garbage collector has nothing to scan.
+type Map[V any] struct {
+	seed         maphash.Seed
+	budget, used int
+	// The slice is the keys whose hash has its upper half in [from, from+width).
+	from, width uint64
+
+	// A slot holds the lower half of a key's hash, then its entry's number, from 1.
+	slots   []uint64
+	entries []*[entriesPerPage]entry[V]
+	count   uint32
+	keys    [][]byte
+
+	hashes []uint64
+	warmth uint64 // Keeps the compiler from dropping the loads in warm.
+}
+
+type entry[V any] struct {
+	value          V
+	page, at, size uint32
+}
+
+// New returns a map whose slice is all keys.
+func New[V any](budgetBytes int) *Map[V] {
+	m := &Map[V]{seed: maphash.MakeSeed(), budget: max(budgetBytes, MinBudget), width: hashSpace}
+	m.clear()
+	return m
+}
+
+func (m *Map[V]) clear() {
+	m.slots, m.entries, m.keys, m.count = make([]uint64, smallestTable), nil, nil, 0
+	m.used = smallestTable * slotBytes
+}
+
+// First reports whether this is the first slice.
+func (m *Map[V]) First() bool { return m.from == 0 }
+
+// Narrow empties the map and halves its slice.
+func (m *Map[V]) Narrow() {
+	m.width = max(m.width/2, 1)
+	m.clear()
+}
+
+// Next empties the map and moves on to the next slice, if there is one.
+func (m *Map[V]) Next() bool {
+	m.from += m.width
+	if m.used < m.budget/4 || m.count <= 1 {
+		m.width *= 2 // A few huge keys must not leave all later slices narrow.
+	}
+	m.clear()
+	return m.from < hashSpace
+}
+
+// Add is Find, but first adds each of the slice's keys that is missing, with a
+// zero value. It returns false when one doesn't fit, and the caller must Narrow.
+func (m *Map[V]) Add(keys [][]byte, values []*V) bool { return m.lookup(keys, values, true) }
+
+// Find sets values[i] to the value of keys[i], or to nil if that key is nil or
+// not in the map. The pointers are valid until the map is emptied.
+func (m *Map[V]) Find(keys [][]byte, values []*V) { m.lookup(keys, values, false) }
+
+func (m *Map[V]) lookup(keys [][]byte, values []*V, add bool) bool {
+	const group = 128 // What warm touches for these still fits the nearest cache.
+	for start := 0; start < len(keys); start += group {
+		keys := keys[start:min(start+group, len(keys))]
+		m.warm(keys)
+		for i, key := range keys {
+			values[start+i] = nil
+			if key == nil || m.hashes[i]>>32-m.from >= m.width {
+				continue
+			}
+			hash := uint32(m.hashes[i])
+			value := m.find(key, hash)
+			if value == nil && add {
+				if value = m.insert(key, hash); value == nil {
+					return false
+				}
+			}
+			values[start+i] = value
+		}
+	}
+	return true
+}
+
+// warm hashes the keys and touches the memory that finding them will need. The
+// loads of one loop don't depend on each other, so their cache misses overlap.
+func (m *Map[V]) warm(keys [][]byte) {
+	m.hashes = slices.Grow(m.hashes[:0], len(keys))[:len(keys)]
+	for i, key := range keys {
+		m.hashes[i] = maphash.Bytes(m.seed, key)
+	}
+	mask, sum := uint64(len(m.slots)-1), uint64(0)
+	for _, hash := range m.hashes {
+		sum += m.slots[hash&mask]
+	}
+	for _, hash := range m.hashes {
+		if number := uint32(m.slots[hash&mask]); number != 0 {
+			if key := m.key(m.entry(number)); len(key) > 0 {
+				sum += uint64(key[0])
+			}
+		}
+	}
+	m.warmth = sum
+}
+
+func (m *Map[V]) entry(number uint32) *entry[V] {
+	return &m.entries[(number-1)/entriesPerPage][(number-1)%entriesPerPage]
+}
+
+func (m *Map[V]) key(e *entry[V]) []byte { return m.keys[e.page][e.at : e.at+e.size] }
+
+func (m *Map[V]) find(key []byte, hash uint32) *V {
+	mask := uint32(len(m.slots) - 1)
+	for i := hash & mask; m.slots[i] != 0; i = (i + 1) & mask {
+		if slot := m.slots[i]; uint32(slot>>32) == hash {
+			if e := m.entry(uint32(slot)); bytes.Equal(m.key(e), key) {
+				return &e.value
+			}
+		}
+	}
+	return nil
+}
+
+// insert returns nil if the key doesn't fit. One key always does.
+func (m *Map[V]) insert(key []byte, hash uint32) *V {
+	var table, entryPage, keyPage int
+	if int(m.count) >= len(m.slots)/8*5 {
+		table = len(m.slots) * slotBytes
+	}
+	if m.count%entriesPerPage == 0 {
+		entryPage = int(reflect.TypeFor[[entriesPerPage]entry[V]]().Size())
+	}
+	if last := len(m.keys) - 1; last < 0 || len(key) > cap(m.keys[last])-len(m.keys[last]) {
+		keyPage = max(len(key), keyPageBytes)
+	}
+	used := m.used + table + entryPage + keyPage
+	if (used > m.budget || m.count == 1<<30) && m.count > 0 && m.width > 1 {
+		return nil
+	}
+	m.used = used
+	if table > 0 {
+		old := m.slots
+		m.slots = make([]uint64, 2*len(old))
+		for _, slot := range old {
+			if slot != 0 {
+				m.place(slot)
+			}
+		}
+	}
+	if entryPage > 0 {
+		m.entries = append(m.entries, new([entriesPerPage]entry[V]))
+	}
+	if keyPage > 0 {
+		m.keys = append(m.keys, make([]byte, 0, keyPage))
+	}
+	m.count++
+	e, page := m.entry(m.count), len(m.keys)-1
+	e.page, e.at, e.size = uint32(page), uint32(len(m.keys[page])), uint32(len(key))
+	m.keys[page] = append(m.keys[page], key...)
+	m.place(uint64(hash)<<32 | uint64(m.count))
+	return &e.value
+}
+
+func (m *Map[V]) place(slot uint64) {
+	mask := uint64(len(m.slots) - 1)
+	i := slot >> 32 & mask
+	for m.slots[i] != 0 {
+		i = (i + 1) & mask
+	}
+	m.slots[i] = slot
+}

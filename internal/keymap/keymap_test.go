@@ -1,0 +1,73 @@
+package keymap
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+)
+
+func TestEveryKeyIsCountedInExactlyOneSlice(t *testing.T) {
+	const distinct, versions = 20_000, 3
+	var keys [][]byte
+	for i := range distinct * versions {
+		keys = append(keys, fmt.Appendf(nil, "key-%d", i%distinct))
+	}
+	for i := range 5 { // Each of these is larger than the smallest budget.
+		huge := bytes.Repeat([]byte{byte(i)}, 2*MinBudget)
+		keys = append(keys, huge, huge, huge)
+	}
+	keys = append(keys, nil, []byte{}, []byte{}, []byte{})
+
+	for _, budget := range []int{128 << 10, 64 << 20} {
+		m, values, seen, slices := New[int](budget), make([]*int, len(keys)), make([]int, len(keys)), 0
+		for more := true; more; more = m.Next() {
+			for !m.Add(keys, values) {
+				m.Narrow()
+			}
+			if slices++; m.used > budget || m.First() != (slices == 1) {
+				t.Fatalf("slice %d uses %d of %d bytes; first: %t", slices, m.used, budget, m.First())
+			}
+			for _, value := range values {
+				if value != nil {
+					*value++
+				}
+			}
+			m.Find(keys, values)
+			for i, value := range values {
+				if value != nil {
+					seen[i] += *value
+				}
+			}
+		}
+		for i, key := range keys {
+			if (key == nil) != (seen[i] == 0) || key != nil && seen[i] != versions {
+				t.Fatalf("key %.20q was counted %d times", key, seen[i])
+			}
+		}
+		if (slices == 1) != (budget == 64<<20) || slices > 100 {
+			t.Errorf("a budget of %d took %d slices", budget, slices)
+		}
+	}
+}
+
+func TestKeysWithOneHashStayApart(t *testing.T) {
+	m := New[string](0)
+	for _, key := range []string{"a", "b", "ab", ""} {
+		*m.insert([]byte(key), 7) = "of " + key
+	}
+	for _, key := range []string{"a", "b", "ab", ""} {
+		if got := *m.find([]byte(key), 7); got != "of "+key {
+			t.Errorf("key %q has the value %q", key, got)
+		}
+	}
+	if m.find([]byte("c"), 7) != nil {
+		t.Error("found a key by its hash alone")
+	}
+}
+
+func TestOneKeyFitsWhateverItsSize(t *testing.T) {
+	m, huge := New[int](0), make([]byte, 10*MinBudget)
+	if !m.Add([][]byte{huge}, make([]*int, 1)) || m.Add([][]byte{[]byte("more")}, make([]*int, 1)) {
+		t.Error("want room for the huge key and no other")
+	}
+}

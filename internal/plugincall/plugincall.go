@@ -1,0 +1,66 @@
+// Package plugincall calls code that may panic or never return.
+package plugincall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Timeout is the deadline of each call.
+const Timeout = 10 * time.Second
+
+var (
+	errLate  = fmt.Errorf("it did not answer within %s", Timeout)
+	errStuck = errors.New("an earlier call has not returned")
+)
+
+// A Caller remembers the calls that it gave up on. The zero value is ready.
+type Caller struct{ stuck sync.Map }
+
+// Call runs f with a deadline, and turns its panic into an error.
+//
+// Go can't stop a function that ignores its context, so after an error f may still
+// be running, and the caller must not use what f writes to. Until it returns, calls
+// about the same subject fail at once, which bounds the goroutines left behind.
+func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) error) error {
+	if earlier, ok := c.stuck.Load(subject); ok {
+		select {
+		case <-earlier.(chan struct{}):
+			c.stuck.Delete(subject)
+		default:
+			return errStuck
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	late := time.NewTimer(time.Until(deadline))
+	defer late.Stop()
+
+	done, err := make(chan struct{}), errors.New("it ended its goroutine")
+	go func() {
+		defer close(done)
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("panic: %v", p)
+			}
+		}()
+		err = f(ctx)
+	}()
+	select {
+	case <-done:
+		if !time.Now().Before(deadline) {
+			return errLate // What it wrote may be only part of an answer.
+		}
+		if err == nil {
+			return ctx.Err()
+		}
+		return err
+	case <-late.C:
+		c.stuck.Store(subject, done)
+		return errLate
+	}
+}
