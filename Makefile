@@ -1,0 +1,78 @@
+# docs/testing.md says what each target runs and needs.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DELETE_ON_ERROR:
+.PHONY: build run test race lint lint-go lint-clients interop cluster fuzz bench clean
+
+ARGS ?=
+FUZZTIME ?= 10s
+
+GOLANGCI_VERSION := 2.15.0
+GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+CLIENTS := tests/interop/testdata/clients
+PYTHON := .cache/python
+NODE := $(CLIENTS)/node_modules
+
+# The folders of the test files in which a line matches $(1).
+tests_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=.cache --exclude-dir=testdata '$(1)' .)))
+
+build:
+	CGO_ENABLED=0 go build -o bin/klamm ./cmd/klamm
+
+run: build
+	bin/klamm serve $(ARGS)
+
+# -count=1, because Go's test cache does not see the source of a binary that a test builds.
+test:
+	go test -count=1 $(ARGS) ./...
+
+race:
+	go test -count=1 -race $(ARGS) ./...
+
+lint: lint-go lint-clients
+
+lint-go: $(GOLANGCI)
+	$(GOLANGCI) run ./...
+	go mod tidy -diff
+
+lint-clients: $(PYTHON)/installed $(NODE)/installed
+	$(PYTHON)/bin/shellcheck .ci/run
+	$(PYTHON)/bin/ruff check $(CLIENTS)
+	$(PYTHON)/bin/ruff format --check $(CLIENTS)/*.py
+	$(PYTHON)/bin/mypy --config-file $(CLIENTS)/pyproject.toml $(CLIENTS)/*.py
+	npm --prefix $(CLIENTS) run --silent lint
+	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java
+
+interop: $(PYTHON)/installed $(NODE)/installed
+	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }
+	go test -count=1 -tags interop -p 1 -timeout 30m $(ARGS) $(call tests_with,^//go:build interop)
+
+cluster:
+	go build -o bin/localcluster ./tests/localcluster
+	bin/localcluster $(ARGS)
+
+fuzz:
+	@for package in $(call tests_with,^func Fuzz); do \
+		for fuzzer in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			echo "$$package $$fuzzer"; \
+			go test -run '^$$' -fuzz "^$$fuzzer\$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+bench:
+	go run ./tests/bench $(ARGS)
+
+clean:
+	rm -rf bin .cache $(NODE)
+
+$(GOLANGCI):
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
+
+$(PYTHON)/installed: $(CLIENTS)/requirements.txt
+	python3 -m venv --clear $(PYTHON)
+	$(PYTHON)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(NODE)/installed: $(CLIENTS)/package-lock.json
+	npm --prefix $(CLIENTS) ci --ignore-scripts --silent
+	touch $@
