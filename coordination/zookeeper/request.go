@@ -175,10 +175,10 @@ func (s *session) retry(ctx context.Context, request func() error) error {
 	for attempt := 1; ; attempt++ {
 		sent, err := s.send(ctx, request)
 		switch {
-		case err == nil || !sent || ctx.Err() != nil:
-			return err
 		case refusal(err) != nil:
 			return refusal(err)
+		case err == nil || !sent || ctx.Err() != nil:
+			return err
 		case attempt == maxAttempts:
 			return fmt.Errorf("no reply of at most %d bytes in %d attempts: %w", maxReplyBytes, attempt, err)
 		}
