@@ -63,7 +63,12 @@ func (k *Kafka) NewKRaftCluster(ctx context.Context, dir string, size int, setti
 		}, settings)...); err != nil {
 			return nil, err
 		}
-		if _, err := k.Run(ctx, "kafka-storage", "format", "-t", ClusterID, "-c", node.ConfigFile); err != nil {
+		format := []string{"format", "-t", ClusterID, "-c", node.ConfigFile}
+		if k.Version != V3 && !k.tuned {
+			// With this feature a new cluster has a dynamic min.insync.replicas that cannot be removed.
+			format = append(format, "--feature", "eligible.leader.replicas.version=0")
+		}
+		if _, err := k.Run(ctx, "kafka-storage", format...); err != nil {
 			return nil, err
 		}
 		nodes[i] = node
