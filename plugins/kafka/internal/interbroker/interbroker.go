@@ -1,0 +1,34 @@
+// Package interbroker is the wire between brokers: the requests of Kafka 3.9 in ZooKeeper mode, in
+// the versions that it sends, so that either kind of broker can be at either end.
+//
+// Each control request has its two halves side by side: the method that sends it, and the handler
+// that gives it to the kernel. For Fetch and ListOffsets only the follower's half is here.
+package interbroker
+
+import (
+	"math"
+	"time"
+
+	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/plugins/kafka/api"
+)
+
+var (
+	controlTimeout = config.Millis("controller.socket.timeout.ms", 30*time.Second,
+		"How long a request between the controller and a broker may take before it is given up and sent again.", config.Between(1, math.MaxInt32))
+	replicaTimeout = config.Millis("replica.socket.timeout.ms", 30*time.Second,
+		"How long a follower waits for its leader's reply, beyond the wait that the fetch asks for.", config.Between(1, math.MaxInt32))
+)
+
+// Keys returns the settings that [Register] reads.
+func Keys() []config.Declared { return []config.Declared{controlTimeout, replicaTimeout} }
+
+// Register connects a broker to the others, through the listener of the given name on each.
+func Register(h *kernel.Host, table *api.Table, listener string) {
+	settings := h.Config().Current().Broker()
+	peers := &client{self: h.ID, listener: listener, controlTimeout: controlTimeout.Get(settings), replicaTimeout: replicaTimeout.Get(settings)}
+	h.SetPeers(peers)
+	(&server{table: table, local: h.Local, listener: listener, logger: h.Logger()}).register()
+	h.Go((&portWatcher{cluster: h, listener: listener, connect: peers.connect, logger: h.Logger()}).run)
+}
