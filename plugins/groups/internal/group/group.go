@@ -76,6 +76,7 @@ func Restore(now time.Time, stored *record.Membership) *Group {
 			sessionTimeout:   s.SessionTimeout,
 			protocols:        []Protocol{{Name: stored.Protocol, Metadata: s.Subscription}},
 			assignment:       s.Assignment,
+			restored:         true,
 		}
 		m.heardAt(now)
 		g.add(m)

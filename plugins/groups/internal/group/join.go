@@ -7,6 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
+// maxInvited bounds the ids that a group has handed out and not yet seen again.
+const maxInvited = 10_000
+
 // Rules are the broker's settings for a join.
 type Rules struct {
 	MaxSize int
@@ -61,7 +64,7 @@ func (g *Group) Join(now time.Time, rules Rules, j Join, reply func(Joined)) {
 		g.Leave(now, []Identity{{MemberID: j.MemberID}})
 		reply(Refused("", kerr.GroupMaxSizeReached))
 	case !g.compatible(j):
-		reply(Refused(j.MemberID, kerr.InconsistentGroupProtocol))
+		reply(Refused(j.MemberID, g.incompatibility(now, j)))
 	case invited && j.InstanceID == "":
 		delete(g.invited, j.MemberID)
 		g.admit(now, rules, j, reply)
@@ -70,16 +73,23 @@ func (g *Group) Join(now time.Time, rules Rules, j Join, reply func(Joined)) {
 	case g.byInstance[j.InstanceID] != nil:
 		g.replace(now, j, reply)
 	case j.InstanceID == "" && j.RepeatsWithID:
-		// A client that times out and starts over then leaves no member behind for the others to wait for.
-		if g.invited == nil {
-			g.invited = map[string]time.Time{}
-		}
-		g.invited[j.NewID] = now.Add(j.SessionTimeout)
-		reply(Refused(j.NewID, kerr.MemberIDRequired))
+		reply(g.invite(now, j))
 	default:
 		j.MemberID = j.NewID
 		g.admit(now, rules, j, reply)
 	}
+}
+
+// invite hands out an id to join with. A client that times out and starts over then leaves no member behind.
+func (g *Group) invite(now time.Time, j Join) Joined {
+	if len(g.invited) >= maxInvited {
+		return Refused("", kerr.CoordinatorNotAvailable)
+	}
+	if g.invited == nil {
+		g.invited = map[string]time.Time{}
+	}
+	g.invited[j.NewID] = now.Add(j.SessionTimeout)
+	return Refused(j.NewID, kerr.MemberIDRequired)
 }
 
 // hasRoom counts only those who have joined again during a rebalance, so that a group above a lowered limit shrinks.
@@ -97,6 +107,16 @@ func (g *Group) hasRoom(id Identity, maxSize int) bool {
 func (g *Group) compatible(j Join) bool {
 	return j.ProtocolType != "" && (len(g.members) == 0 || j.ProtocolType == g.protocolType) &&
 		slices.ContainsFunc(j.Protocols, g.offeredByAll)
+}
+
+// incompatibility is final, and clients die of it, only once it is certain. A stored membership has just the protocol
+// in use, so after a change of coordinator the members must first join again and say what else they offer.
+func (g *Group) incompatibility(now time.Time, j Join) error {
+	if j.ProtocolType != g.protocolType || !slices.ContainsFunc(g.members, func(m *member) bool { return m.restored }) {
+		return kerr.InconsistentGroupProtocol
+	}
+	g.moveOn(now, "a client offers other protocols than the stored one")
+	return kerr.RebalanceInProgress
 }
 
 func (g *Group) admit(now time.Time, rules Rules, j Join, reply func(Joined)) {
@@ -167,6 +187,7 @@ func (g *Group) replace(now time.Time, j Join, reply func(Joined)) {
 func (g *Group) update(m *member, j Join, reply func(Joined)) {
 	m.refuse(kerr.RebalanceInProgress)
 	m.client, m.rebalanceTimeout, m.sessionTimeout, m.onJoin = j.Client, j.RebalanceTimeout, j.SessionTimeout, reply
+	m.restored = false
 	g.setProtocols(m, j.Protocols)
 }
 

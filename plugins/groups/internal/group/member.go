@@ -34,6 +34,8 @@ type member struct {
 	// protocols are in order of preference, each name once.
 	protocols  []Protocol
 	assignment []byte
+	// restored says that protocols has only the one that was stored.
+	restored bool
 
 	// sessionEnd is when the member is removed, unless it is waiting for an answer then.
 	sessionEnd time.Time

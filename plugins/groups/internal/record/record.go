@@ -16,7 +16,7 @@ const Topic = "__consumer_offsets"
 const MaxString = math.MaxInt16
 
 // PartitionOf returns which of the topic's partitions holds a group. It is Kafka's rule, on Java's string hash.
-func PartitionOf(group string, partitions int) int32 {
+func PartitionOf(group string, partitions int32) int32 {
 	var hash int32
 	for _, r := range group {
 		if r > math.MaxUint16 {
@@ -28,7 +28,7 @@ func PartitionOf(group string, partitions int) int32 {
 	if hash == math.MinInt32 {
 		return 0
 	}
-	return max(hash, -hash) % int32(partitions)
+	return max(hash, -hash) % partitions
 }
 
 // Kind says what a record does.
