@@ -176,7 +176,7 @@ func limitsAreExact(f *fixture, s co.Session) {
 		room -= limits.Size(ops[i])
 	}
 	_, changed := s.State()
-	_, err := s.Commit(f.ctx, append(ops, co.Check("/n0", 0))...)
+	_, err := s.Commit(f.ctx, slices.Concat(ops, []co.Op{co.Check("/n0", 0)})...)
 	f.wantError(err, co.ErrTooLarge)
 	ops[0].Data = bytes.Repeat([]byte{7}, room+1)
 	_, err = s.Commit(f.ctx, ops...)

@@ -90,6 +90,18 @@ func TestFullDiskRefusesTheCommitAndRecovers(t *testing.T) {
 	commit(t, s, coordination.Check("/a", 0), coordination.Check("/later", 0), coordination.Create("/big", nil))
 }
 
+func TestFailureOfUnknownEffectStopsWritesButNotReads(t *testing.T) {
+	b, s := open(t, filepath.Join(t.TempDir(), "tree"))
+	commit(t, s, coordination.Create("/a", nil))
+	must(t, b.(*backend).store.db.Close())
+	_, first := s.Commit(t.Context(), coordination.Set("/a", nil, 0))
+	_, second := s.Commit(t.Context(), coordination.Set("/a", nil, 0))
+	if !errors.Is(first, coordination.ErrUnknownOutcome) || second == nil || !strings.Contains(second.Error(), "restart") {
+		t.Fatalf("the commits gave %v, then %v", first, second)
+	}
+	commit(t, s, coordination.Check("/a", 0))
+}
+
 func TestDamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "tree")
 	b, s := open(t, file)

@@ -161,6 +161,20 @@ func TestAgainstOneServer(t *testing.T) {
 		}
 	})
 
+	t.Run("CommitsArePipelinedUpToTheLimit", func(t *testing.T) {
+		p := newProxy(t, server.Addr)
+		s := connect(t, Config{Connect: p.addr() + "/pipeline", SessionTimeout: time.Minute, MaxInFlight: 2})
+		p.stall()
+		for i, wantSent := range []bool{true, true, false} {
+			ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+			_, err := s.Commit(ctx, coordination.Create("/n", nil))
+			cancel()
+			if errors.Is(err, coordination.ErrUnknownOutcome) != wantSent {
+				t.Fatalf("unanswered commit %d gave %v", i, err)
+			}
+		}
+	})
+
 	t.Run("SessionAndWatchesSurviveARestart", func(t *testing.T) {
 		s := connect(t, Config{Connect: server.Addr + "/restart", SessionTimeout: time.Minute})
 		commit(t, s, coordination.CreateEphemeral("/id", nil))

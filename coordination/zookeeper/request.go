@@ -74,7 +74,7 @@ func (s *session) Commit(ctx context.Context, ops ...coordination.Op) ([]coordin
 	sent, err := s.send(ctx, func() (err error) {
 		replies, err = s.client.Multi(requests...)
 		if slices.ContainsFunc(replies, failed) && refusal(err) != nil {
-			return nil
+			err = nil // The replies say which operation was refused.
 		}
 		return err
 	})

@@ -55,7 +55,7 @@ func openSession(ctx context.Context, b *backend) (*session, error) {
 		s.watches.endAll()
 		client.Close()
 		s.link.hangUp()
-		for range events { //nolint:revive // The client closes the channel as its last act.
+		for range events { // The client closes the channel as its last act.
 		}
 	})
 

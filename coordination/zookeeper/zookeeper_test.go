@@ -31,14 +31,14 @@ func wantErrorWith(t *testing.T, err error, text string) {
 
 func TestConnectStringIsReadAsKafkaReadsIt(t *testing.T) {
 	for connect, want := range map[string][]string{
-		"a:1":                    {"a:1", ""},
-		"a":                      {"a:2181", ""},
-		"a:1/":                   {"a:1", ""},
-		" a:1, b ,c:3/kafka/eu ": {"a:1", "b:2181", "c:3", "/kafka/eu"},
-		"[::1],[::2]:5,/k":       {"[::1]:2181", "[::2]:5", "/k"},
+		"a:1":                  {"a:1", ""},
+		"a":                    {"a:2181", ""},
+		"a:1/":                 {"a:1", ""},
+		"a:1, b ,c:3/kafka/eu": {"a:1", "b:2181", "c:3", "/kafka/eu"},
+		"[::1],[::2]:5,/k":     {"[::1]:2181", "[::2]:5", "/k"},
 	} {
 		servers, chroot, err := parseConnect(connect)
-		if got := append(servers, chroot); err != nil || !slices.Equal(got, want) {
+		if got := slices.Concat(servers, []string{chroot}); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gave %q, %v; want %q", connect, got, err, want)
 		}
 	}

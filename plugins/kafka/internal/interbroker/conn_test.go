@@ -59,7 +59,7 @@ func listen(t testing.TB, serve func(net.Conn)) *conn {
 type answerer func(key, version int16, body []byte) kmsg.Response
 
 func (answer answerer) serve(socket net.Conn) {
-	for answer.serveOne(socket) { //nolint:revive // The condition does the work.
+	for answer.serveOne(socket) {
 	}
 }
 
