@@ -38,3 +38,6 @@ func (d *Damage) Error() string {
 
 // Unwrap returns [ErrDamaged].
 func (d *Damage) Unwrap() error { return ErrDamaged }
+
+var errKRaft = errors.New("the folder was formatted for KRaft, whose metadata Klamm can't read, and is left untouched: " +
+	"set log.dirs to another folder")

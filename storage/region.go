@@ -1,26 +1,24 @@
 package storage
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"slices"
+
+	"github.com/klamm/klamm/storage/internal/filepool"
 )
 
 // Region is a run of record batches: a piece of a segment file, or bytes in memory. The zero value is empty.
 //
 // A piece of a file stays readable until Release, even if its segment is deleted or replaced by compaction. Copies of
-// a Region share that hold, so release exactly one of them.
+// a Region share that hold, so release exactly one of them. If the log is truncated in that segment, reading fails
+// with [ErrTruncated].
 type Region struct {
 	memory   []byte
-	file     pinnedFile
+	file     *filepool.File
 	position int64
 	size     int
-}
-
-// pinnedFile is a segment file that is held open for a Region.
-type pinnedFile interface {
-	readAt(p []byte, position int64) error
-	copyTo(w io.Writer, position int64, size int) (int64, error)
-	unpin()
 }
 
 // RegionOf returns a Region that refers to b.
@@ -35,8 +33,8 @@ func (r Region) AppendTo(dst []byte) ([]byte, error) {
 		return append(dst, r.memory...), nil
 	}
 	grown := slices.Grow(dst, r.size)[:len(dst)+r.size]
-	if err := r.file.readAt(grown[len(dst):], r.position); err != nil {
-		return dst, err
+	if err := r.file.Read(grown[len(dst):], r.position); err != nil {
+		return dst, r.explain(err)
 	}
 	return grown, nil
 }
@@ -58,12 +56,20 @@ func (r Region) WriteTo(w io.Writer) (int64, error) {
 		n, err := w.Write(r.memory)
 		return int64(n), err
 	}
-	return r.file.copyTo(w, r.position, r.size)
+	n, err := r.file.Send(w, r.position, r.size)
+	return n, r.explain(err)
 }
 
 // Release ends the hold on the file. The Region must not be used afterwards.
 func (r Region) Release() {
 	if r.file != nil {
-		r.file.unpin()
+		r.file.Unpin()
 	}
+}
+
+func (r Region) explain(err error) error {
+	if errors.Is(err, filepool.ErrGone) {
+		return fmt.Errorf("read %s: %w", r.file.Path(), ErrTruncated)
+	}
+	return err
 }

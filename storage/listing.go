@@ -1,0 +1,86 @@
+package storage
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/klamm/klamm/storage/vfs"
+)
+
+// list finishes or undoes what was interrupted, and learns the log's files.
+func (l *Log) list() error {
+	entries, err := l.store.fs.ReadDir(l.path)
+	if err != nil {
+		return err
+	}
+	var files []segmentFile
+	var staged bool
+	for _, entry := range entries {
+		file, ok := parseSegmentFile(entry.Name())
+		if !ok {
+			continue
+		}
+		files = append(files, file)
+		staged = staged || file.stage == cleanedStage || file.stage == swapStage || file.stage == deletedStage
+		if file.suffix == logSuffix && file.stage == "" {
+			info, err := entry.Info()
+			if err != nil {
+				return err
+			}
+			seg := l.store.newSegment(stem(l.path, file.base), file.base)
+			seg.size, seg.modified, seg.described = info.Size(), info.ModTime(), false
+			l.segments = append(l.segments, seg)
+		}
+	}
+	if staged {
+		l.segments = nil
+		if err := l.finishSwaps(files); err != nil {
+			return err
+		}
+		return l.list()
+	}
+	for i := 1; i < len(l.segments); i++ {
+		l.segments[i-1].end = l.segments[i].base
+	}
+	return errors.Join(l.listCompanions(files), l.readTopicID())
+}
+
+// listCompanions notes the files other than the .log files, and removes those whose segment is gone.
+func (l *Log) listCompanions(files []segmentFile) error {
+	for _, file := range files {
+		var seg *segment
+		if len(l.segments) > 0 {
+			seg = l.segments[l.holding(file.base)]
+		}
+		switch {
+		case file.stage != "":
+		case file.suffix == snapshotSuffix:
+			l.snapshots = append(l.snapshots, file.base)
+		case !slices.Contains([]string{indexSuffix, timeIndexSuffix, txnIndexSuffix, unsyncedSuffix}, file.suffix):
+		case seg == nil || seg.base != file.base:
+			if err := l.store.remove(file.path(l.path)); err != nil {
+				return err
+			}
+		case file.suffix == txnIndexSuffix:
+			seg.hasAborts = true
+		case file.suffix == unsyncedSuffix:
+			seg.marked = true
+		}
+	}
+	return nil
+}
+
+func (l *Log) readTopicID() error {
+	path := filepath.Join(l.path, topicIDFile)
+	data, err := vfs.ReadFile(l.store.fs, path)
+	if isMissing(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if l.topicID, err = decodeTopicID(data); err != nil && len(data) > 0 {
+		l.store.logger.Warn("A log's topic id is unreadable and is ignored", "file", path)
+	}
+	return nil
+}
