@@ -22,7 +22,7 @@ type Retention struct {
 type Disk struct {
 	Now int64 `json:"now"`
 	// TotalBytes and FreeBytes are the file system's, so they count what other
-	// topics and programs use.
+	// topics and programs use. Both are -1 if it won't tell.
 	TotalBytes int64       `json:"total_bytes"`
 	FreeBytes  int64       `json:"free_bytes"`
 	Partitions []Partition `json:"partitions"`

@@ -5,7 +5,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/klamm/klamm/internal/offsetset"
+	"github.com/klamm/klamm/internal/cleaning/offsetset"
 )
 
 func TestSetAgreesWithAMap(t *testing.T) {

@@ -1,5 +1,3 @@
-// Package gather collects a log's records into batches of a size that suits one
-// call to a compaction policy, however producers happened to batch them.
 package gather
 
 import (
@@ -29,7 +27,8 @@ type Record struct {
 	Outranked int64
 }
 
-// A Chunk holds copies of consecutive records. Its slices are parallel.
+// A Chunk holds copies of as many records as suit one call to a policy, however
+// producers happened to batch them. Its slices are parallel.
 type Chunk struct {
 	Records []Record
 	Keys    [][]byte
@@ -39,16 +38,18 @@ type Chunk struct {
 
 	from         int64
 	needs        sdk.Fields
-	flush        func() error
+	full         func() error
 	arena, plain []byte
 	shown        []sdk.Record
 	shownHeaders []sdk.Header
+	ranks        []int64
+	fates        []sdk.Fate
 }
 
-// Begin empties the chunk. It will skip records below the offset from, and call
-// flush each time that it is full.
-func (c *Chunk) Begin(from int64, needs sdk.Fields, flush func() error) {
-	c.from, c.needs, c.flush = from, needs, flush
+// begin empties the chunk. It will skip records below the offset from, and call
+// full each time that it fills.
+func (c *Chunk) begin(from int64, needs sdk.Fields, full func() error) {
+	c.from, c.needs, c.full = from, needs, full
 	if c.arena == nil {
 		c.arena = make([]byte, 0, 1<<10) // An empty key must not come out nil.
 	}
@@ -56,8 +57,8 @@ func (c *Chunk) Begin(from int64, needs sdk.Fields, flush func() error) {
 	c.arena = c.arena[:0]
 }
 
-// Add copies a batch's records.
-func (c *Chunk) Add(b batch.View) (err error) {
+// add copies a batch's records.
+func (c *Chunk) add(b batch.View) (err error) {
 	if b.Codec() != batch.None {
 		if b, err = b.Unpacked(c.plain); err != nil {
 			return err
@@ -81,7 +82,7 @@ func (c *Chunk) Add(b batch.View) (err error) {
 			c.headers = append(c.headers, c.copy(r.Headers))
 		}
 		if len(c.Records) == maxRecords || len(c.arena) >= maxBytes {
-			if err := c.Flush(); err != nil {
+			if err := c.flush(); err != nil {
 				return err
 			}
 		}
@@ -89,13 +90,13 @@ func (c *Chunk) Add(b batch.View) (err error) {
 	return nil
 }
 
-// Flush hands over the records, if there are any, and empties the chunk.
-func (c *Chunk) Flush() error {
+// flush hands over the records, if there are any, and empties the chunk.
+func (c *Chunk) flush() error {
 	if len(c.Records) == 0 {
 		return nil
 	}
-	err := c.flush()
-	c.Begin(c.from, c.needs, c.flush)
+	err := c.full()
+	c.begin(c.from, c.needs, c.full)
 	return err
 }
 
@@ -136,9 +137,9 @@ func Sift[T any](c *Chunk, companions []*T, keyless bool) []*T {
 	return companions[:n]
 }
 
-// Show returns the records as a policy with the given needs sees them. They are
+// show returns the records as a policy with the given needs sees them. They are
 // valid until the next call.
-func (c *Chunk) Show(needs sdk.Fields) ([]sdk.Record, error) {
+func (c *Chunk) show(needs sdk.Fields) ([]sdk.Record, error) {
 	c.shown, c.shownHeaders = Zeroed(c.shown, len(c.Records)), c.shownHeaders[:0]
 	for i := range c.Records {
 		r, s := &c.Records[i], &c.shown[i]

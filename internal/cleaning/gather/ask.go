@@ -1,0 +1,75 @@
+package gather
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/klamm/klamm/internal/plugincall"
+	"github.com/klamm/klamm/sdk"
+)
+
+const maxReplacement = 1 << 20
+
+// A PolicyError is a failure that is a policy's doing: an error, a panic, a missed
+// deadline or an answer that makes no sense.
+type PolicyError struct {
+	Policy string
+	Err    error
+}
+
+func (e *PolicyError) Error() string { return fmt.Sprintf("policy %s: %.500s", e.Policy, e.Err) }
+
+// A Question is what a compaction policy is asked about a chunk. Batch lacks only the records.
+type Question struct {
+	Calls  *plugincall.Caller
+	Plugin *sdk.Plugin
+	Batch  sdk.Batch
+}
+
+// Ranks returns the rank of each record, valid until the next call. With no
+// question, they are all 0. After an error the chunk must not be used again.
+func (c *Chunk) Ranks(ctx context.Context, q *Question) ([]int64, error) {
+	ranks := Zeroed(c.ranks, len(c.Records))
+	if c.ranks = ranks; q == nil {
+		return ranks, nil
+	}
+	policy := q.Plugin.Compaction
+	return ranks, c.ask(ctx, q, policy.Needs&^sdk.NeedStanding, func(ctx context.Context, b sdk.Batch) error {
+		return policy.Rank(ctx, b, ranks)
+	})
+}
+
+// Fates returns the fate of each record, on the same terms as Ranks.
+func (c *Chunk) Fates(ctx context.Context, q *Question) ([]sdk.Fate, error) {
+	policy, fates := q.Plugin.Compaction, Zeroed(c.fates, len(c.Records))
+	needs := policy.Needs
+	if c.fates = fates; policy.Rank != nil {
+		needs |= sdk.NeedStanding
+	}
+	return fates, c.ask(ctx, q, needs, func(ctx context.Context, b sdk.Batch) error {
+		if err := policy.Decide(ctx, b, fates); err != nil {
+			return err
+		}
+		for i := range fates {
+			switch fate := &fates[i]; {
+			case fate.Edit < sdk.Keep || fate.Edit > sdk.Drop:
+				return fmt.Errorf("it gave offset %d the unknown edit %d", b.Records[i].Offset, fate.Edit)
+			case len(fate.Value) > maxReplacement:
+				return fmt.Errorf("it gave offset %d a value of %d bytes, over the limit of %d", b.Records[i].Offset, len(fate.Value), maxReplacement)
+			}
+		}
+		return nil
+	})
+}
+
+func (c *Chunk) ask(ctx context.Context, q *Question, needs sdk.Fields, f func(context.Context, sdk.Batch) error) (err error) {
+	b := q.Batch
+	if b.Records, err = c.show(needs); err != nil || len(b.Records) == 0 {
+		return err
+	}
+	subject := [2]string{q.Plugin.Name, b.Topic.Name}
+	if err := q.Calls.Call(ctx, subject, func(ctx context.Context) error { return f(ctx, b) }); err != nil {
+		return &PolicyError{q.Plugin.Name, err}
+	}
+	return nil
+}

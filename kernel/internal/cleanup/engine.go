@@ -1,0 +1,180 @@
+// Package cleanup gathers facts about the broker's logs, asks the topics' policies
+// what may go, and acts on as much of their answers as is safe.
+//
+// Deciding and acting are separate steps. A survey (retention.go) and a plan
+// (plan.go) change nothing; only delete and rewrite touch a log.
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/klamm/klamm/internal/limit"
+	"github.com/klamm/klamm/internal/plugincall"
+	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/sdk"
+	"github.com/klamm/klamm/storage"
+)
+
+// A Replica is one of this broker's partitions.
+type Replica struct {
+	Log    *storage.Log
+	Leader bool
+	// FullISR is true when every assigned replica is in the ISR.
+	FullISR bool
+}
+
+// A Guard is asked on the leader before retention deletes below an offset, and an
+// error holds. The followers of a guarded topic only adopt their leader's log start.
+type Guard func(ctx context.Context, tp storage.TopicPartition, before storage.Offset) error
+
+// Options are what an Engine needs. Those from Guard on may be nil.
+type Options struct {
+	Config   *config.Live
+	Plugins  []sdk.Plugin
+	Replicas func() []Replica
+	Dirs     func() []storage.Dir
+	// Guard returns nil for a topic that has none.
+	Guard func(topic string) Guard
+	// Moved is told when retention has moved a log's start.
+	Moved func(storage.TopicPartition)
+	// Committed returns a group's offsets. Without it they are all unknown.
+	Committed func(ctx context.Context, group string) (map[storage.TopicPartition]storage.Offset, error)
+	Now       func() time.Time
+	Logger    *slog.Logger
+}
+
+// An Engine cleans one broker's logs.
+type Engine struct {
+	Options
+	policies map[string]*sdk.Plugin
+	calls    plugincall.Caller
+
+	deleters, compactors       *limit.Slots
+	rate                       limit.Rate
+	retentionBell, cleanerBell wake.Bell
+
+	mu       sync.Mutex
+	snapshot *config.Snapshot // What bindings were made from.
+	bindings map[*config.Values]*binding
+	faults   map[string]map[source]fault // By topic.
+	running  map[*storage.Log]runningPass
+	warned   bool // That the cleaner is off.
+}
+
+// New returns an engine that does nothing until Run.
+func New(o Options) *Engine {
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Guard == nil {
+		o.Guard = func(string) Guard { return nil }
+	}
+	e := &Engine{
+		Options: o, policies: map[string]*sdk.Plugin{},
+		deleters: limit.NewSlots(1), compactors: limit.NewSlots(1),
+		retentionBell: wake.NewBell(), cleanerBell: wake.NewBell(),
+		faults: map[string]map[source]fault{}, running: map[*storage.Log]runningPass{},
+	}
+	for _, p := range o.Plugins {
+		if p.Retention != nil || p.Compaction != nil {
+			e.policies[p.Name] = &p
+		}
+	}
+	e.resize()
+	return e
+}
+
+// Run cleans until ctx ends, and returns nil once all its work has stopped. The
+// stored config must be in force by then, or defaults would decide what is deleted.
+func (e *Engine) Run(ctx context.Context) error {
+	var work sync.WaitGroup
+	work.Go(func() { e.repeat(ctx, checkInterval, e.retentionBell, func() { e.retain(ctx) }) })
+	c := cleaner{Engine: e}
+	e.repeat(ctx, cleanerBackoff, e.cleanerBell, func() { c.dispatch(ctx, &work) })
+	work.Wait()
+	return nil
+}
+
+// repeat runs a round at once, then at each interval and each ring of the bell.
+func (e *Engine) repeat(ctx context.Context, interval config.Key[time.Duration], bell wake.Bell, round func()) {
+	// The first round can come before roles and watermarks have settled, so the second comes soon.
+	for longest := 30 * time.Second; ; longest = config.Forever {
+		began := time.Now()
+		round()
+		// A stream of config changes must not keep a core busy with rounds.
+		if !wake.Sleep(ctx, min(time.Millisecond+4*time.Since(began), 100*time.Millisecond)) {
+			return
+		}
+		select {
+		case <-time.After(min(interval.Get(e.Config.Current().Broker()), longest)):
+		case <-bell:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (e *Engine) resize() {
+	broker := e.Config.Current().Broker()
+	e.deleters.Resize(int(backgroundThreads.Get(broker)))
+	e.compactors.Resize(max(int(cleanerThreads.Get(broker)), 1))
+	const noLimit = 1e15
+	if rate := cleanerRate.Get(broker); rate < noLimit {
+		e.rate.Set(rate)
+	} else {
+		e.rate.Set(0)
+	}
+}
+
+// A source is what found a fault: compaction of the partition with that index, or a survey.
+type source int32
+
+const surveySource source = -1
+
+// A fault is a policy's failure. It ends when its source next succeeds, or when
+// the topic's policies or their settings change.
+type fault struct {
+	signature string
+	err       error
+}
+
+// Health returns why nothing is being removed from a topic, or nil.
+func (e *Engine) Health(topic string) error {
+	b := e.bind(topic)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, f := range e.faults[topic] {
+		if f.signature == b.signature {
+			return cmp.Or(b.err, f.err)
+		}
+	}
+	return b.err
+}
+
+// report records how a source fared, and logs it if that is news.
+func (e *Engine) report(topic string, b *binding, from source, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	old, failed := e.faults[topic][from]
+	switch {
+	case err != nil:
+		if !failed || old.signature != b.signature {
+			e.Logger.Error("a cleanup policy is failing, so nothing is removed from its topic", "topic", topic, "error", err)
+		}
+		if e.faults[topic] == nil {
+			e.faults[topic] = map[source]fault{}
+		}
+		e.faults[topic][from] = fault{b.signature, err}
+	case failed:
+		if delete(e.faults[topic], from); len(e.faults[topic]) == 0 {
+			delete(e.faults, topic)
+			e.Logger.Info("a topic's cleanup policies work again", "topic", topic)
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/klamm/klamm/internal/cleaning/edits"
+	"github.com/klamm/klamm/internal/cleaning/gather"
+	"github.com/klamm/klamm/sdk"
+	"github.com/klamm/klamm/storage"
+	"github.com/klamm/klamm/storage/batch"
+)
+
+// A pass is one compaction of one log: first a plan, then a rewrite.
+type pass struct {
+	*finding
+	engine  *Engine
+	now     int64
+	offsets storage.Offsets
+	// The pass covers the log below below. From held on, only a policy that overrides holds counts.
+	below, held storage.Offset
+	// cleaned is how far earlier passes got.
+	cleaned    storage.Offset
+	dirtyRatio float64
+	// overdue is set when a dirty record is older than max.compaction.lag.ms.
+	overdue bool
+
+	reader  *gather.Reader
+	answers []answer // Parallel to the reader's chunk.
+	edits   *edits.List
+	// doomed is set when a winner in the current slice of keys waits for its losers.
+	doomed bool
+	// due and awaitsISR are for the log's schedule.
+	due       int64
+	awaitsISR bool
+}
+
+// newPass works out what a pass would cover. It reads no record.
+func (e *Engine) newPass(f *finding) *pass {
+	p := &pass{finding: f, engine: e, now: e.Now().UnixMilli(), offsets: f.Log.Offsets(), cleaned: f.Log.CleanedBelow(), held: f.hold, due: never}
+	lag := minLag.Get(f.values).Milliseconds()
+	var total, dirty int64
+	for _, s := range f.Log.Segments() {
+		if lag > 0 && gather.MaxTimestamp(s) > p.now-lag {
+			p.held = min(p.held, s.Base)
+		}
+		if s.Active || s.Damaged || s.End > p.offsets.LastStable || s.End > p.held && !f.overrides {
+			break
+		}
+		if p.below, total = s.End, total+s.Bytes; s.End > p.cleaned {
+			dirty += s.Bytes
+			p.overdue = p.overdue || p.now-gather.FirstWritten(s) > maxLag.Get(f.values).Milliseconds()
+		}
+	}
+	p.dirtyRatio = float64(dirty) / float64(max(total, 1))
+	return p
+}
+
+// needs returns the parts of a record that the topic's policies need. A policy
+// that may replace values implies the old ones, to tell a change from a repeat.
+func (p *pass) needs() (needs sdk.Fields) {
+	for _, policy := range p.compaction {
+		needs |= policy.Compaction.Needs
+	}
+	if p.custom {
+		needs |= sdk.NeedValue
+	}
+	return needs
+}
+
+// question returns nil for no policy.
+func (p *pass) question(policy *policy) *gather.Question {
+	if policy == nil {
+		return nil
+	}
+	b := sdk.Batch{Now: p.now, Topic: p.topicFor(*policy, p.tp.Topic), Partition: p.tp.Partition}
+	return &gather.Question{Calls: &p.engine.calls, Plugin: policy.Plugin, Batch: b}
+}
+
+// An answer is the strongest of the policies' edits for one record.
+type answer struct {
+	value []byte
+	edit  sdk.Edit
+	// forced is set if the edit is from a policy that overrides holds.
+	forced bool
+}
+
+// ask fills p.answers for the chunk.
+func (p *pass) ask(ctx context.Context) error {
+	p.answers = gather.Zeroed(p.answers, len(p.reader.Records))
+	for _, policy := range p.compaction {
+		fates, err := p.reader.Fates(ctx, p.question(&policy))
+		if err != nil {
+			return err
+		}
+		forced := policy.Compaction.OverridesHolds
+		for i := range fates {
+			fate, a := &fates[i], &p.answers[i]
+			switch {
+			case fate.Edit == sdk.Keep || fate.Edit < a.edit:
+			case forced || p.reader.Records[i].Offset < int64(p.held):
+				*a = answer{fate.Value, fate.Edit, forced || fate.Edit == a.edit && a.forced}
+			default:
+				p.deferHeld()
+			}
+			if fate.Revisit > p.now {
+				p.due = min(p.due, fate.Revisit)
+			}
+		}
+	}
+	return nil
+}
+
+// deferHeld asks for another pass, for an edit that a hold refused.
+func (p *pass) deferHeld() {
+	p.due = min(p.due, p.now+checkInterval.Get(p.values).Milliseconds())
+}
+
+// horizon is the delete horizon that this pass sets.
+func (p *pass) horizon() int64 { return p.now + deleteRetention.Get(p.values).Milliseconds() }
+
+// probe tries the compaction policies on the log's first records, and returns their failure.
+func (p *pass) probe(ctx context.Context) (err error) {
+	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate); err == nil {
+		err = p.reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs(), func() error {
+			if _, err := p.reader.Ranks(ctx, p.question(p.ranker)); err != nil {
+				return err
+			}
+			return cmp.Or(p.ask(ctx), io.EOF) // One chunk is enough.
+		})
+	}
+	if !blamesPolicy(err) {
+		return nil // A log that can't be read must not outlive its retention.
+	}
+	return err
+}
+
+// rewrite carries out the plan.
+func (p *pass) rewrite(ctx context.Context) (storage.RewriteStats, error) {
+	if p.edits.Overflowed {
+		p.due = p.now
+	}
+	open := map[int64]bool{} // The producers whose current transaction still has a batch in the log.
+	return p.Log.Rewrite(ctx, storage.RewriteOptions{
+		Below: p.below,
+		Unchanged: func(base, end storage.Offset) bool {
+			return base >= p.offsets.Start && !p.edits.Touches(int64(base), int64(end)) && p.reader.SawOnlyPlainData(int64(base), int64(end))
+		},
+		Filter: func(b batch.View, mustStay bool) (kept batch.View, err error) {
+			switch {
+			case p.Log.Truncations() != p.reader.Truncations:
+				return nil, storage.ErrTruncated // The plan was for other records.
+			case b.Count() == 0 || b.LastOffset() < int64(p.offsets.Start):
+			case b.Control():
+				kept, err = p.filterMarker(b, open[b.ProducerID()])
+			case !p.reader.Aborted(b):
+				kept, err = p.edits.Apply(b, p.horizon())
+			}
+			if kept == nil && mustStay {
+				kept = b.Emptied(nil)
+			}
+			if b.Control() {
+				delete(open, b.ProducerID())
+			} else if kept != nil && b.Transactional() {
+				open[b.ProducerID()] = true
+			}
+			return kept, cmp.Or(err, p.reader.Pay(ctx, len(b)+len(kept)))
+		},
+	})
+}
+
+// filterMarker keeps a marker while any of its transaction remains, and then treats it as a tombstone.
+func (p *pass) filterMarker(b batch.View, hasData bool) (batch.View, error) {
+	switch horizon, stamped := b.DeleteHorizon(); {
+	case hasData:
+	case !stamped:
+		p.due = min(p.due, p.horizon())
+		return b.Filter(nil, p.horizon(), func(*batch.Record) bool { return true })
+	case horizon > p.now:
+		p.due = min(p.due, horizon)
+	case !p.FullISR:
+		p.awaitsISR = true
+	default:
+		return nil, nil
+	}
+	return b, nil
+}
