@@ -5,22 +5,21 @@ package differential
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
 const (
-	batchHeaderBytes = 61
-
 	// longAgo stamps the records. Topics that hold them keep records for ever.
 	longAgo = 1_700_000_000_000
 	forever = "retention.ms=-1"
 )
 
-// A batch is built here with franz-go's types, so that none of Klamm's code has a hand in it.
+// A batch is a record batch that a story can still change, also for the worse.
 type batch struct {
 	kmsg.RecordBatch
 	records []kmsg.Record
@@ -65,8 +64,7 @@ func (b batch) codec(id int) batch {
 func (b batch) bytes() []byte {
 	if b.Records == nil {
 		for _, record := range b.records {
-			body := record.AppendTo(nil)[1:] // Without its length, which is 0 so far.
-			b.Records = append(binary.AppendVarint(b.Records, int64(len(body))), body...)
+			b.Records = fixture.AppendRecord(b.Records, record)
 		}
 		codecs := []kgo.CompressionCodec{1: kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()}
 		if id := int(b.Attributes & 7); id > 0 && id < len(codecs) {
@@ -74,10 +72,7 @@ func (b batch) bytes() []byte {
 			b.Records, _ = compressor.Compress(new(bytes.Buffer), b.Records)
 		}
 	}
-	b.Length = int32(batchHeaderBytes - 12 + len(b.Records))
-	data := b.AppendTo(nil)
-	binary.BigEndian.PutUint32(data[17:], batchCRC(data))
-	return data
+	return fixture.Seal(b.RecordBatch)
 }
 
 // withLength is the batch with a false length field.
@@ -85,8 +80,4 @@ func (b batch) withLength(length func(actual int32) int32) []byte {
 	data := b.bytes()
 	binary.BigEndian.PutUint32(data[8:], uint32(length(int32(len(data)-12))))
 	return data
-}
-
-func batchCRC(data []byte) uint32 {
-	return crc32.Checksum(data[21:], crc32.MakeTable(crc32.Castagnoli))
 }

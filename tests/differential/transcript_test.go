@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
 // A transcript holds every field of every answer, by a path such as "bad CRC: Topics[$t].Partitions[0].ErrorCode".
@@ -213,7 +215,7 @@ type storedBatch struct {
 func decodeBatches(data []byte) (batches []storedBatch) {
 	for {
 		var b kmsg.RecordBatch
-		if len(data) < batchHeaderBytes || 12+int(binary.BigEndian.Uint32(data[8:])) > len(data) || b.ReadFrom(data) != nil {
+		if len(data) < fixture.BatchHeaderBytes || 12+int(binary.BigEndian.Uint32(data[8:])) > len(data) || b.ReadFrom(data) != nil {
 			return batches
 		}
 		records, err := kgo.DefaultDecompressor().Decompress(b.Records, kgo.CompressionCodecType(b.Attributes&7))
@@ -223,7 +225,7 @@ func decodeBatches(data []byte) (batches []storedBatch) {
 		}
 		batches = append(batches, storedBatch{
 			b.FirstOffset, b.FirstTimestamp, b.MaxTimestamp, b.ProducerID, b.PartitionLeaderEpoch, b.LastOffsetDelta,
-			b.FirstSequence, b.NumRecords, b.Attributes, b.ProducerEpoch, uint32(b.CRC) == batchCRC(data[:12+b.Length]), summary,
+			b.FirstSequence, b.NumRecords, b.Attributes, b.ProducerEpoch, uint32(b.CRC) == fixture.BatchCRC(data[:12+b.Length]), summary,
 		})
 		data = data[12+b.Length:]
 	}
