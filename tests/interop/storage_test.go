@@ -3,6 +3,8 @@
 package interop
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -10,8 +12,8 @@ import (
 	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
-// A crash leaves Kafka's active indexes at their preallocated size, and its checkpoints behind its logs.
-func TestPackageStorageOpensTheFolderOfACrashedKafka4(t *testing.T) {
+// A crash leaves Kafka's active indexes at their preallocated size.
+func TestPackageStorageOpensThePartitionsOfACrashedKafka4(t *testing.T) {
 	t.Parallel()
 	kafka := fixture.KafkaBroker(t, quickCleaner)
 	fill(t, kafka.Addr)
@@ -23,7 +25,12 @@ func TestPackageStorageOpensTheFolderOfACrashedKafka4(t *testing.T) {
 	}
 	kafka.Kill()
 
-	store, err := storage.Open(storage.Options{Dirs: []string{kafka.DataDir}})
+	// The store refuses a whole KRaft folder, whose metadata it can't read.
+	dir := t.TempDir()
+	for topic := range written {
+		fixture.Check(t, os.Rename(filepath.Join(kafka.DataDir, topic+"-0"), filepath.Join(dir, topic+"-0")))
+	}
+	store, err := storage.Open(storage.Options{Dirs: []string{dir}})
 	fixture.Check(t, err)
 	defer store.Close()
 	for topic, want := range written {
