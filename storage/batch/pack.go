@@ -91,7 +91,7 @@ func packZstd(dst, src []byte, level int) []byte {
 		must(err)
 	}
 	defer zstdEncoders[speed].Put(e)
-	return e.EncodeAll(src, dst)
+	return stream(dst, src, e) // EncodeAll would give the pooled encoder a channel.
 }
 
 type streamEncoder interface {
@@ -112,6 +112,6 @@ func stream(dst, src []byte, w streamEncoder) []byte {
 // must is for errors that can't happen: the options are valid, and the output is memory.
 func must(err error) {
 	if err != nil {
-		panic(fmt.Errorf("batch: compress: %w", err))
+		panic(fmt.Errorf("batch: %w", err))
 	}
 }

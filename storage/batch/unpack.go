@@ -25,14 +25,24 @@ type shelf struct {
 	size int
 	lent chan struct{}
 	idle sync.Pool
+	// zstd is not pooled: it holds a channel, and one made in a synctest bubble can't leave it.
+	zstd *zstd.Decoder
+}
+
+func newShelf(size, count int) *shelf {
+	const javaMaxWindow = 1 << 27 // A larger one would stop Java consumers.
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(min(count, runtime.GOMAXPROCS(0))),
+		zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(javaMaxWindow))
+	must(err)
+	return &shelf{size: size, lent: make(chan struct{}, count), zstd: decoder}
 }
 
 // shelves bound the memory of all unpacking in the process.
 var shelves = [...]*shelf{
-	{size: 1 << 20, lent: make(chan struct{}, max(16, 2*runtime.GOMAXPROCS(0)))},
-	{size: 8 << 20, lent: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))},
-	{size: 64 << 20, lent: make(chan struct{}, 1)},
-	{size: MaxUnpacked, lent: make(chan struct{}, 1)},
+	newShelf(1<<20, max(16, 2*runtime.GOMAXPROCS(0))),
+	newShelf(8<<20, max(4, runtime.GOMAXPROCS(0))),
+	newShelf(64<<20, 1),
+	newShelf(MaxUnpacked, 1),
 }
 
 type unpacker struct {
@@ -41,7 +51,6 @@ type unpacker struct {
 	source bytes.Reader
 	gzip   gzip.Reader
 	lz4    *lz4.Reader
-	zstd   *zstd.Decoder
 }
 
 func (s *shelf) borrow() *unpacker {
@@ -115,7 +124,7 @@ func (u *unpacker) run(codec Codec, dst, src []byte) ([]byte, error) {
 		u.lz4.Reset(&u.source)
 		return readAll(dst, u.lz4)
 	default:
-		return u.unpackZstd(dst, src)
+		return unpackZstd(u.from.zstd, dst, src)
 	}
 }
 
@@ -137,15 +146,8 @@ func readAll(dst []byte, r io.Reader) ([]byte, error) {
 	}
 }
 
-func (u *unpacker) unpackZstd(dst, src []byte) (body []byte, err error) {
-	if u.zstd == nil {
-		const javaMaxWindow = 1 << 27 // A larger one would stop Java consumers.
-		u.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(javaMaxWindow))
-		if err != nil {
-			return nil, err
-		}
-	}
-	body, err = u.zstd.DecodeAll(src, dst[:0])
+func unpackZstd(decoder *zstd.Decoder, dst, src []byte) ([]byte, error) {
+	body, err := decoder.DecodeAll(src, dst[:0])
 	// A block that overruns the buffer fails like a malformed one, so a failure
 	// near the buffer's end is put down to the buffer.
 	const maxBlock = 129 << 10

@@ -103,8 +103,8 @@ func (e *Engine) Run(ctx context.Context) error {
 
 // repeat runs a round at once, then at each interval and each ring of the bell.
 func (e *Engine) repeat(ctx context.Context, interval config.Key[time.Duration], bell wake.Bell, round func()) {
-	// The first round can come before roles and watermarks have settled, so the second comes soon.
-	for longest := 30 * time.Second; ; longest = config.Forever {
+	// The first round can come before roles and watermarks have settled, so another comes soon.
+	for settled := time.After(30 * time.Second); ; {
 		began := time.Now()
 		round()
 		// A stream of config changes must not keep a core busy with rounds.
@@ -112,7 +112,8 @@ func (e *Engine) repeat(ctx context.Context, interval config.Key[time.Duration],
 			return
 		}
 		select {
-		case <-time.After(min(interval.Get(e.Config.Current().Broker()), longest)):
+		case <-time.After(interval.Get(e.Config.Current().Broker())):
+		case <-settled:
 		case <-bell:
 		case <-ctx.Done():
 			return
