@@ -7,9 +7,9 @@ package keymap
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
 	"reflect"
-	"slices"
 )
 
 const (
@@ -18,6 +18,8 @@ const (
 	keyPageBytes   = 8 << 10
 	smallestTable  = 256
 	slotBytes      = 8
+	shortKeyBytes  = 28  // With a value of 32 bytes, an entry is one cache line.
+	groupSize      = 256 // What warm touches for so many keys stays in the nearest caches.
 	// MinBudget is the least memory that a Map works with.
 	MinBudget = 32 << 10
 )
@@ -32,17 +34,19 @@ type Map[V any] struct {
 
 	// A slot holds the lower half of a key's hash, then its entry's number, from 1.
 	slots   []uint64
-	entries []*[entriesPerPage]entry[V]
+	entries [][]entry[V] // Not pointers to arrays, whose nil checks would each miss the cache.
 	count   uint32
 	keys    [][]byte
 
-	hashes []uint64
+	hashes [groupSize]uint64
 	warmth uint64 // Keeps the compiler from dropping the loads in warm.
 }
 
 type entry[V any] struct {
-	value          V
-	page, at, size uint32
+	value V
+	size  uint32
+	// short is the key itself if it fits, and else its page and its place there.
+	short [shortKeyBytes]byte
 }
 
 // New returns a map whose slice is all keys.
@@ -85,9 +89,8 @@ func (m *Map[V]) Add(keys [][]byte, values []*V) bool { return m.lookup(keys, va
 func (m *Map[V]) Find(keys [][]byte, values []*V) { m.lookup(keys, values, false) }
 
 func (m *Map[V]) lookup(keys [][]byte, values []*V, add bool) bool {
-	const group = 128 // What warm touches for these still fits the nearest cache.
-	for start := 0; start < len(keys); start += group {
-		keys := keys[start:min(start+group, len(keys))]
+	for start := 0; start < len(keys); start += groupSize {
+		keys := keys[start:min(start+groupSize, len(keys))]
 		m.warm(keys)
 		for i, key := range keys {
 			values[start+i] = nil
@@ -110,19 +113,30 @@ func (m *Map[V]) lookup(keys [][]byte, values []*V, add bool) bool {
 // warm hashes the keys and touches the memory that finding them will need. The
 // loads of one loop don't depend on each other, so their cache misses overlap.
 func (m *Map[V]) warm(keys [][]byte) {
-	m.hashes = slices.Grow(m.hashes[:0], len(keys))[:len(keys)]
+	hashes, mask, sum := m.hashes[:len(keys)], uint64(len(m.slots)-1), uint64(0)
 	for i, key := range keys {
-		m.hashes[i] = maphash.Bytes(m.seed, key)
+		hashes[i] = maphash.Bytes(m.seed, key)
 	}
-	mask, sum := uint64(len(m.slots)-1), uint64(0)
-	for _, hash := range m.hashes {
+	for _, hash := range hashes {
 		sum += m.slots[hash&mask]
 	}
-	for _, hash := range m.hashes {
-		if number := uint32(m.slots[hash&mask]); number != 0 {
-			if key := m.key(m.entry(number)); len(key) > 0 {
-				sum += uint64(key[0])
+	var buf [groupSize]*entry[V]
+	likely := buf[:0]
+	for _, hash := range hashes {
+		for i := hash & mask; m.slots[i] != 0; i = (i + 1) & mask {
+			if slot := m.slots[i]; uint32(slot>>32) == uint32(hash) {
+				likely = append(likely, m.entry(uint32(slot)))
+				break
 			}
+		}
+	}
+	for _, e := range likely {
+		sum += uint64(e.size)
+	}
+	for _, e := range likely {
+		if e.size > shortKeyBytes {
+			key := m.key(e)
+			sum += uint64(key[0] + key[len(key)-1])
 		}
 	}
 	m.warmth = sum
@@ -132,7 +146,13 @@ func (m *Map[V]) entry(number uint32) *entry[V] {
 	return &m.entries[(number-1)/entriesPerPage][(number-1)%entriesPerPage]
 }
 
-func (m *Map[V]) key(e *entry[V]) []byte { return m.keys[e.page][e.at : e.at+e.size] }
+func (m *Map[V]) key(e *entry[V]) []byte {
+	if e.size <= shortKeyBytes {
+		return e.short[:e.size]
+	}
+	page, at := binary.NativeEndian.Uint32(e.short[:]), binary.NativeEndian.Uint32(e.short[4:])
+	return m.keys[page][at : at+e.size]
+}
 
 func (m *Map[V]) find(key []byte, hash uint32) *V {
 	mask := uint32(len(m.slots) - 1)
@@ -155,7 +175,7 @@ func (m *Map[V]) insert(key []byte, hash uint32) *V {
 	if m.count%entriesPerPage == 0 {
 		entryPage = int(reflect.TypeFor[[entriesPerPage]entry[V]]().Size())
 	}
-	if last := len(m.keys) - 1; last < 0 || len(key) > cap(m.keys[last])-len(m.keys[last]) {
+	if last := len(m.keys) - 1; len(key) > shortKeyBytes && (last < 0 || len(key) > cap(m.keys[last])-len(m.keys[last])) {
 		keyPage = max(len(key), keyPageBytes)
 	}
 	used := m.used + table + entryPage + keyPage
@@ -173,15 +193,21 @@ func (m *Map[V]) insert(key []byte, hash uint32) *V {
 		}
 	}
 	if entryPage > 0 {
-		m.entries = append(m.entries, new([entriesPerPage]entry[V]))
+		m.entries = append(m.entries, make([]entry[V], entriesPerPage))
 	}
 	if keyPage > 0 {
 		m.keys = append(m.keys, make([]byte, 0, keyPage))
 	}
 	m.count++
-	e, page := m.entry(m.count), len(m.keys)-1
-	e.page, e.at, e.size = uint32(page), uint32(len(m.keys[page])), uint32(len(key))
-	m.keys[page] = append(m.keys[page], key...)
+	e := m.entry(m.count)
+	if e.size = uint32(len(key)); len(key) <= shortKeyBytes {
+		copy(e.short[:], key)
+	} else {
+		page := len(m.keys) - 1
+		binary.NativeEndian.PutUint32(e.short[:], uint32(page))
+		binary.NativeEndian.PutUint32(e.short[4:], uint32(len(m.keys[page])))
+		m.keys[page] = append(m.keys[page], key...)
+	}
 	m.place(uint64(hash)<<32 | uint64(m.count))
 	return &e.value
 }

@@ -10,7 +10,7 @@ func TestEveryKeyIsCountedInExactlyOneSlice(t *testing.T) {
 	const distinct, versions = 20_000, 3
 	var keys [][]byte
 	for i := range distinct * versions {
-		keys = append(keys, fmt.Appendf(nil, "key-%d", i%distinct))
+		keys = append(keys, fmt.Appendf(nil, "%*d", i%distinct%40, i%distinct))
 	}
 	for i := range 5 { // Each of these is larger than the smallest budget.
 		huge := bytes.Repeat([]byte{byte(i)}, 2*MinBudget)
