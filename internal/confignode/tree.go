@@ -3,7 +3,9 @@ package confignode
 import (
 	"context"
 	"errors"
+	"maps"
 	"path"
+	"slices"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/sdk"
@@ -32,6 +34,23 @@ func List(ctx context.Context, s coordination.Session) ([]sdk.Entity, error) {
 		}
 	}
 	return entities, nil
+}
+
+// Read returns the node of each entity, and a zero node for one that has none.
+func Read(ctx context.Context, s coordination.Session, entities []sdk.Entity) (map[sdk.Entity]coordination.Node, error) {
+	byPath := make(map[string]sdk.Entity, len(entities))
+	for _, e := range entities {
+		// A notification may name what no node can be called.
+		if p := Path(e); coordination.ValidatePath(p) == nil {
+			byPath[p] = e
+		}
+	}
+	found, err := coordination.GetAll(ctx, s, slices.Collect(maps.Keys(byPath)))
+	nodes := make(map[sdk.Entity]coordination.Node, len(byPath))
+	for p, e := range byPath {
+		nodes[e] = found[p]
+	}
+	return nodes, err
 }
 
 // A Numbered is a sequential node.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/internal/configtype"
@@ -92,11 +94,11 @@ func (a *attachment) checkEntity(e sdk.Entity) error {
 	_, err := confignode.ParsePath(confignode.Path(e))
 	switch {
 	case e.Kind == sdk.BrokerEntity && e.Name != "" && e != a.broker:
-		return refusal.InvalidRequest.Because("Unexpected broker id, expected %s or empty string, but received %s", a.broker.Name, shown(e.Name))
+		return refusal.InvalidRequest.Because("Unexpected broker id, expected %s or empty string, but received %s", a.broker.Name, configkey.Shown(e.Name))
 	case e.Kind == sdk.TopicEntity && e.Name == "":
 		return refusal.InvalidRequest.Because("Default configs are not supported for topic entities.")
 	case err != nil || coordination.ValidatePath(confignode.Path(e)) != nil:
-		return invalid(e).Because("%s is not a name that can have config", shown(e.String()))
+		return configkey.Invalid(e).Because("%s is not a name that can have config", configkey.Shown(e.String()))
 	}
 	return nil
 }
@@ -156,10 +158,10 @@ func (l *Live) edit(c Change, before, content map[string]string) (map[string]str
 	}
 	for _, e := range c.Edits {
 		if named[e.Key] {
-			return nil, refusal.InvalidRequest.Because("Error due to duplicate config keys: %s", shown(e.Key))
+			return nil, refusal.InvalidRequest.Because("Error due to duplicate config keys: %s", configkey.Shown(e.Key))
 		}
 		named[e.Key] = true
-		key, err := snapshot.catalog.changeable(c.Entity, e.Key)
+		key, err := snapshot.catalog.Changeable(c.Entity, e.Key)
 		if _, stored := content[e.Key]; err != nil && !(stored && e.Op == Delete) {
 			return nil, err
 		}
@@ -169,14 +171,14 @@ func (l *Live) edit(c Change, before, content map[string]string) (map[string]str
 		case Delete:
 			delete(after, e.Key)
 		case Append, Subtract:
-			if key.def.rule.Type != configtype.List {
+			if key.Rule.Type != configtype.List {
 				return nil, refusal.InvalidConfig.Because("Config value append or subtract is not allowed for config key: %s, which is not a list", e.Key)
 			}
 			was, err := snapshot.Preview(c.Entity, before)
 			if err != nil {
 				return nil, err
 			}
-			after[e.Key] = e.onList(Key[[]string]{key.def}.Get(was))
+			after[e.Key] = e.onList(Key[[]string]{key.Definition}.Get(was))
 		default:
 			return nil, refusal.InvalidRequest.Because("Unknown operation %d for config key %s", e.Op, e.Key)
 		}
@@ -213,7 +215,7 @@ func (a *attachment) read(ctx context.Context, e sdk.Entity) (r reading, err err
 	node, err := a.session.Get(ctx, r.guard.Path)
 	switch missing := errors.Is(err, coordination.ErrNoNode); {
 	case e.Kind == sdk.TopicEntity && (missing || errors.Is(err, coordination.ErrInvalid)):
-		return r, refusal.UnknownTopic.Because("The topic '%s' does not exist.", shown(e.Name))
+		return r, refusal.UnknownTopic.Because("The topic '%s' does not exist.", configkey.Shown(e.Name))
 	case err != nil && !missing:
 		return r, err
 	case e.Kind != sdk.TopicEntity:

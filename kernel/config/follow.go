@@ -187,28 +187,21 @@ func (l *Live) loadAll(ctx context.Context, a *attachment) error {
 		return err
 	}
 	// What is in force and no longer listed has been deleted.
-	return l.load(ctx, a, append(entities, l.Current().entities(a.broker)...))
+	l.mu.Lock()
+	entities = slices.AppendSeq(entities, maps.Keys(l.revisions))
+	l.mu.Unlock()
+	return l.load(ctx, a, append(entities, a.broker, sdk.Entity{Kind: sdk.BrokerEntity}))
 }
 
 // load reads the entities' nodes and puts what they hold in force.
 func (l *Live) load(ctx context.Context, a *attachment, entities []sdk.Entity) error {
-	entities = slices.DeleteFunc(entities, func(e sdk.Entity) bool { return coordination.ValidatePath(confignode.Path(e)) != nil })
-	paths := make([]string, len(entities))
-	for i, e := range entities {
-		paths[i] = confignode.Path(e)
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	found, err := coordination.GetAll(ctx, a.session, paths)
-	if err != nil {
-		return err
+	nodes, err := confignode.Read(ctx, a.session, entities)
+	if err == nil {
+		l.adopt(ctx, nodes)
 	}
-	nodes := make(map[sdk.Entity]coordination.Node, len(entities))
-	for i, e := range entities {
-		nodes[e] = found[paths[i]]
-	}
-	l.adopt(ctx, nodes)
-	return nil
+	return err
 }
 
 // adopt puts the nodes in force; a zero node is one that does not exist. The caller holds mu.
@@ -219,17 +212,19 @@ func (l *Live) adopt(ctx context.Context, nodes map[sdk.Entity]coordination.Node
 		changed []sdk.Entity
 	)
 	for e, node := range nodes {
-		if revision, seen := l.revisions[e]; seen && revision == node.Modified {
+		revision, seen := l.revisions[e]
+		if seen && revision == node.Modified {
 			continue
 		}
 		last := current.Of(e).stored()
-		own := l.accept(e, node.Data, last)
-		if own.empty() && e.Kind != sdk.BrokerEntity {
-			if delete(l.revisions, e); last.empty() {
+		own := l.accept(e, node.Data, last, seen && last.err == nil)
+		if l.revisions[e] = node.Modified; e.Kind != sdk.BrokerEntity {
+			if node.Modified == 0 {
+				delete(l.revisions, e)
+			}
+			if own.empty() && last.empty() {
 				continue
 			}
-		} else {
-			l.revisions[e] = node.Modified
 		}
 		if next == nil {
 			next = current.draft()
@@ -242,28 +237,31 @@ func (l *Live) adopt(ctx context.Context, nodes map[sdk.Entity]coordination.Node
 	}
 }
 
-// accept returns the valid part of a node. For the rest it logs why, and keeps the last good values.
-func (l *Live) accept(e sdk.Entity, data []byte, last stored) stored {
+// accept returns the valid part of a node. For the rest it logs why, and keeps the last values,
+// which are known to be good only if the node was once read intact.
+func (l *Live) accept(e sdk.Entity, data []byte, last stored, wasIntact bool) stored {
+	path := confignode.Path(e)
 	content, err := confignode.Decode(data)
 	if err != nil {
-		l.log.Error("a config node is unreadable, so its last good values stay", "node", confignode.Path(e), "error", err)
-		if last.config == nil {
-			last.err = fmt.Errorf("%s is unreadable: %w", confignode.Path(e), err)
+		l.log.Error("a config node is unreadable, so its last good values stay", "node", path, "error", err)
+		if !wasIntact {
+			last.err = fmt.Errorf("%s is unreadable: %w", path, err)
 		}
 		return last
 	}
 	valid, faults := l.sift(e, content)
 	own := stored{config: valid}
 	for _, name := range slices.Sorted(maps.Keys(faults)) {
-		if _, err := l.Current().catalog.changeable(e, name); err != nil {
-			l.log.Warn("a key in a config node has no effect", "node", confignode.Path(e), "reason", err)
+		key, err := l.Current().catalog.Changeable(e, name)
+		if err != nil {
+			l.log.Warn("a key in a config node has no effect", "node", path, "reason", err)
 			continue
 		}
-		l.log.Error("a value in a config node is invalid, so the last good one stays", "node", confignode.Path(e), "error", faults[name])
+		l.log.Error("a value in a config node is invalid, so the last good one stays", "node", path, "error", faults[name])
 		if value, ok := last.config[name]; ok {
 			own.config[name] = value
-		} else {
-			own.err = cmp.Or(own.err, fmt.Errorf("%s: %w", confignode.Path(e), faults[name]))
+		} else if !wasIntact && (e.Kind != sdk.BrokerEntity || key.Topic != "") {
+			own.err = cmp.Or(own.err, fmt.Errorf("%s: %w", path, faults[name]))
 		}
 	}
 	return own

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/internal/suggest"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"
@@ -51,7 +53,7 @@ func (l *Live) namedHandlers(names []string) (handlers []*handler, err error) {
 			handlers = append(handlers, h)
 		} else {
 			err = fmt.Errorf("config.handlers names %s, but this broker has no such config handler%s",
-				shown(name), suggest.Hint(name, maps.Keys(l.plugins)))
+				configkey.Shown(name), suggest.Hint(name, maps.Keys(l.plugins)))
 		}
 	}
 	return handlers, err
@@ -118,7 +120,7 @@ func (l *Live) apply(ctx context.Context, h *handler, entities []sdk.Entity) (fa
 	for _, e := range entities {
 		snapshot := l.Current()
 		err := guard(ctx, func(ctx context.Context) error {
-			config := snapshot.catalog.public(e.Kind, snapshot.Of(e).own)
+			config := snapshot.catalog.Public(e.Kind, snapshot.Of(e).own)
 			return h.Apply(ctx, sdk.EntityConfig{Entity: e, Config: config, Settings: snapshot.Broker().Settings(h.name)})
 		})
 		if err != nil {

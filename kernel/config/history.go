@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
@@ -35,19 +37,12 @@ type KeyChange struct {
 	Old, New *string
 }
 
-// restorable reports whether the history keeps a key's values. It keeps no credential that could
-// be read, or that a rollback could bring back after it was revoked.
-func (c *catalog) restorable(kind sdk.EntityKind, name string) bool {
-	key, known := c.names[kind][name]
-	return known && (!key.def.secret() || c.encrypted(kind, name))
-}
-
 // newRecord takes the config on both sides of a change, in the clear and as the node holds it.
 func (l *Live) newRecord(c Change, before, after, old, content map[string]string) confignode.Record {
 	kept := func(config, content map[string]string) map[string]string {
 		values := map[string]string{}
 		for name := range config {
-			if values[name] = hidden; l.Current().catalog.restorable(c.Entity.Kind, name) {
+			if values[name] = configkey.Hidden; l.Current().catalog.Restorable(c.Entity.Kind, name) {
 				values[name] = content[name]
 			}
 		}
@@ -85,13 +80,13 @@ func (l *Live) History(ctx context.Context) ([]Revision, error) {
 	for _, n := range all {
 		// A record is missing if it was trimmed meanwhile.
 		if record, err := confignode.DecodeRecord(nodes[n.Path].Data); err == nil {
-			history = append(history, l.Current().catalog.revision(n.N+1, record))
+			history = append(history, newRevision(l.Current().catalog, n.N+1, record))
 		}
 	}
 	return history, nil
 }
 
-func (c *catalog) revision(number int64, record confignode.Record) Revision {
+func newRevision(c *configkey.Catalog, number int64, record confignode.Record) Revision {
 	r := Revision{
 		Number: number, Time: time.UnixMilli(record.TimestampMs),
 		Principal: record.Principal, Note: record.Note, Entity: record.Entity, record: record,
@@ -102,8 +97,8 @@ func (c *catalog) revision(number int64, record confignode.Record) Revision {
 			if !set {
 				return nil
 			}
-			if key, known := c.names[r.Entity.Kind][name]; !known || key.def.secret() {
-				text = hidden
+			if key, known := c.Names[r.Entity.Kind][name]; !known || key.Secret() {
+				text = configkey.Hidden
 			}
 			return &text
 		}
@@ -129,7 +124,7 @@ func (l *Live) Undo(ctx context.Context, r Revision, c Change) error {
 func (l *Live) restore(ctx context.Context, r Revision, content map[string]string, c Change) error {
 	catalog, kind := l.Current().catalog, r.Entity.Kind
 	content = clone(content)
-	maps.DeleteFunc(content, func(name, value string) bool { return value == hidden && !catalog.restorable(kind, name) })
+	maps.DeleteFunc(content, func(name, value string) bool { return value == configkey.Hidden && !catalog.Restorable(kind, name) })
 	config, faults := l.sift(r.Entity, content)
 	if names := slices.Sorted(maps.Keys(faults)); len(names) > 0 {
 		return refusal.InvalidRequest.Because("the config of change %d cannot be restored: %s", r.Number, faults[names[0]])
@@ -137,9 +132,9 @@ func (l *Live) restore(ctx context.Context, r Revision, content map[string]strin
 	// Every key is named, and Replace is not used, so that credentials and foreign keys stay.
 	extra := c.Edits
 	c.Entity, c.Replace, c.Edits = r.Entity, false, slices.Clone(extra)
-	for _, name := range slices.Sorted(maps.Keys(catalog.names[kind])) {
-		_, fixed := catalog.changeable(r.Entity, name)
-		if fixed != nil || !catalog.restorable(kind, name) || slices.ContainsFunc(extra, func(e Edit) bool { return e.Key == name }) {
+	for _, name := range slices.Sorted(maps.Keys(catalog.Names[kind])) {
+		_, fixed := catalog.Changeable(r.Entity, name)
+		if fixed != nil || !catalog.Restorable(kind, name) || slices.ContainsFunc(extra, func(e Edit) bool { return e.Key == name }) {
 			continue
 		}
 		if value, set := config[name]; set {

@@ -14,6 +14,8 @@ package config
 import (
 	"time"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/sdk"
 )
@@ -23,47 +25,18 @@ import (
 const Forever = configtype.Forever
 
 // A Key is a declared setting whose values have type T.
-type Key[T any] struct{ def *definition }
+type Key[T any] struct{ def *configkey.Definition }
 
 // Declared is any [Key].
 type Declared interface {
 	Name() string
-	definition() *definition
+	definition() *configkey.Definition
 }
-
-type definition struct {
-	name     string
-	topic    string // the key's name on a topic, if it has one
-	help     string
-	rule     configtype.Rule
-	fallback any
-	mode     Mode
-	synonyms []synonym
-	// kinds are the only entities that take the key. Without any, it is a broker key.
-	kinds []sdk.EntityKind
-	// ignored marks one of Kafka's keys that is accepted although nothing reads it.
-	ignored bool
-}
-
-type synonym struct {
-	name  string
-	scale int64
-}
-
-// A Mode says where a broker key can be changed while the broker runs.
-type Mode string
-
-// The update modes, in Kafka's words.
-const (
-	ModeReadOnly    Mode = "read-only"
-	ModePerBroker   Mode = "per-broker"
-	ModeClusterWide Mode = "cluster-wide"
-)
 
 // Name returns the name that the key was declared with.
-func (k Key[T]) Name() string { return k.def.name }
+func (k Key[T]) Name() string { return k.def.Name }
 
-func (k Key[T]) definition() *definition { return k.def }
+func (k Key[T]) definition() *configkey.Definition { return k.def }
 
 // Get returns the key's value in force, or its default if v is nil. A list is shared, and must
 // not be changed.
@@ -79,7 +52,7 @@ func (k Key[T]) IsSet(v *Values) bool {
 }
 
 func declare[T any](t configtype.Type, name string, fallback T, help string, opts []Option) Key[T] {
-	def := &definition{name: name, help: help, rule: configtype.Rule{Type: t}, fallback: fallback, mode: ModeReadOnly}
+	def := &configkey.Definition{Name: name, Help: help, Rule: configtype.Rule{Type: t}, Fallback: fallback}
 	for _, opt := range opts {
 		opt(def)
 	}
@@ -129,7 +102,7 @@ func Millis(name string, def time.Duration, help string, opts ...Option) Key[tim
 }
 
 // An Option refines a key's declaration. Without one, a key is a read-only broker key.
-type Option func(*definition)
+type Option func(*configkey.Definition)
 
 type number interface {
 	int | int16 | int32 | int64 | float64
@@ -137,34 +110,34 @@ type number interface {
 
 // AtLeast refuses numbers below n.
 func AtLeast[N number](n N) Option {
-	return func(d *definition) { d.rule.Min = new(float64(n)) }
+	return func(d *configkey.Definition) { d.Rule.Min = new(float64(n)) }
 }
 
 // Between refuses numbers below lo or above hi.
 func Between[N number](lo, hi N) Option {
-	return func(d *definition) { d.rule.Min, d.rule.Max = new(float64(lo)), new(float64(hi)) }
+	return func(d *configkey.Definition) { d.Rule.Min, d.Rule.Max = new(float64(lo)), new(float64(hi)) }
 }
 
 // OneOf refuses a string, or an item of a list, that is not among the choices.
 func OneOf(choices ...string) Option {
-	return func(d *definition) { d.rule.Choices = choices }
+	return func(d *configkey.Definition) { d.Rule.Choices = choices }
 }
 
 // Check refuses a value, given as trimmed text, for which check fails. Its error should say what
 // is allowed; the key, the value and its origin are added.
 func Check(check func(string) error) Option {
-	return func(d *definition) { d.rule.Check = check }
+	return func(d *configkey.Definition) { d.Rule.Check = check }
 }
 
 // ClusterWide lets the key change while brokers run, for all of them or for one.
-func ClusterWide() Option { return func(d *definition) { d.mode = ModeClusterWide } }
+func ClusterWide() Option { return func(d *configkey.Definition) { d.Mode = configkey.ClusterWide } }
 
 // PerBroker lets the key change while brokers run, for one at a time.
-func PerBroker() Option { return func(d *definition) { d.mode = ModePerBroker } }
+func PerBroker() Option { return func(d *configkey.Definition) { d.Mode = configkey.PerBroker } }
 
 // Topic lets a topic override the key under the given name. It implies [ClusterWide].
 func Topic(name string) Option {
-	return func(d *definition) { d.topic, d.mode = name, ModeClusterWide }
+	return func(d *configkey.Definition) { d.Topic, d.Mode = name, configkey.ClusterWide }
 }
 
 // TopicOnly makes the key a topic key that has no broker key behind it.
@@ -172,22 +145,14 @@ func TopicOnly() Option { return On(sdk.TopicEntity) }
 
 // On makes the key one of the given kinds of entity and not of brokers, as quota keys are.
 func On(kinds ...sdk.EntityKind) Option {
-	return func(d *definition) { d.kinds, d.mode = kinds, ModeClusterWide }
+	return func(d *configkey.Definition) { d.Kinds, d.Mode = kinds, configkey.ClusterWide }
 }
 
 // Synonym gives a broker key another name, whose numbers are multiplied by scale: 3_600_000 for
 // hours on a [Millis] key, 1 for a plain alias. Any name in a higher layer hides all names in
 // lower ones. Within a layer the key's own name wins, then the synonyms in the order given.
 func Synonym(name string, scale int64) Option {
-	return func(d *definition) { d.synonyms = append(d.synonyms, synonym{name, scale}) }
-}
-
-// brokerNames returns the key's names on a broker, in order of precedence.
-func (d *definition) brokerNames() []synonym {
-	if d.kinds != nil {
-		return nil
+	return func(d *configkey.Definition) {
+		d.Synonyms = append(d.Synonyms, configkey.Synonym{Name: name, Scale: scale})
 	}
-	return append([]synonym{{d.name, 1}}, d.synonyms...)
 }
-
-func (d *definition) secret() bool { return d.rule.Type == configtype.Password }

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"
@@ -50,7 +52,7 @@ type Live struct {
 	// mu is held from reading a node until its config is in force, so that an older read never
 	// replaces a newer one.
 	mu        sync.Mutex
-	revisions map[sdk.Entity]int64 // of each node that is in force
+	revisions map[sdk.Entity]int64 // of each node that is in force; 0 for a broker that has none
 }
 
 // An attachment is one session's worth of following the tree.
@@ -64,11 +66,15 @@ type attachment struct {
 // NewLive validates the static settings, and logs warnings about them. Until [Live.Attach], they
 // are all that is in force.
 func NewLive(static *Static, opts Options) (*Live, error) {
-	c, err := newCatalog(opts.Keys, opts.Plugins)
+	var defs []*configkey.Definition
+	for _, key := range append([]Declared{logLevel, handlerNames, encoderSecret, oldEncoderSecret}, opts.Keys...) {
+		defs = append(defs, key.definition())
+	}
+	c, err := configkey.NewCatalog(defs, opts.Plugins)
 	if err != nil {
 		return nil, err
 	}
-	warnings, err := c.checkStatic(static)
+	warnings, err := c.CheckStatic(&static.sources)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -96,10 +98,10 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 		}
 	}
 	if size := len(confignode.Encode(after)); size > MaxEntityBytes {
-		return nil, nil, invalid(c.Entity).Because("the config would take %d bytes, and an entity may have %d", size, MaxEntityBytes)
+		return nil, nil, configkey.Invalid(c.Entity).Because("the config would take %d bytes, and an entity may have %d", size, MaxEntityBytes)
 	}
 	for _, name := range changedKeys(before, after) {
-		if _, set := after[name]; set && snapshot.catalog.names[c.Entity.Kind][name].def.ignored {
+		if _, set := after[name]; set && snapshot.catalog.Names[c.Entity.Kind][name].Ignored {
 			warnings = append(warnings, "Klamm stores "+name+" but ignores it")
 		}
 	}
@@ -142,7 +144,7 @@ func (l *Live) ask(ctx context.Context, h *handler, c sdk.Change) (verdict sdk.V
 		return verdict, refusal.PolicyViolation.Because("%s: %s", h.name, verdict.Deny)
 	}
 	// A built-in handler's rules are part of validation.
-	return verdict, invalid(c.Entity).Because("%s", verdict.Deny)
+	return verdict, configkey.Invalid(c.Entity).Because("%s", verdict.Deny)
 }
 
 func (l *Live) warn(e sdk.Entity, warnings []string) {

@@ -6,27 +6,22 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/klamm/klamm/internal/configkey"
+
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/internal/secret"
 	"github.com/klamm/klamm/sdk"
 )
 
-// encrypted reports whether a node holds the key as ciphertext. A user's secrets are salted
-// hashes, which every broker must be able to read, so they are stored as they come.
-func (c *catalog) encrypted(kind sdk.EntityKind, name string) bool {
-	key, known := c.names[kind][name]
-	return known && key.def.secret() && kind != sdk.UserEntity
-}
-
 // seal returns a valid config as a node holds it.
 func (l *Live) seal(e sdk.Entity, config map[string]string) (map[string]string, error) {
 	s := l.Current()
 	content := make(map[string]string, len(config))
 	for name, value := range config {
-		if s.catalog.encrypted(e.Kind, name) {
+		if s.catalog.Encrypted(e.Kind, name) {
 			if encoderSecret.Get(s.broker) == "" {
-				return nil, invalid(e).Because("Password encoder secret not configured: set password.encoder.secret in the broker's config file, so that %s can be stored encrypted", name)
+				return nil, configkey.Invalid(e).Because("Password encoder secret not configured: set password.encoder.secret in the broker's config file, so that %s can be stored encrypted", name)
 			}
 			var err error
 			if value, err = secret.Encrypt(encoderSecret.Get(s.broker), value); err != nil {
@@ -44,14 +39,14 @@ func (l *Live) sift(e sdk.Entity, content map[string]string) (valid map[string]s
 	valid, faults = map[string]string{}, map[string]error{}
 	for name, text := range content {
 		value, err := text, error(nil)
-		if s.catalog.encrypted(e.Kind, name) {
+		if s.catalog.Encrypted(e.Kind, name) {
 			if value, err = secret.Decrypt(encoderSecret.Get(s.broker), text); err != nil {
 				value, err = secret.Decrypt(oldEncoderSecret.Get(s.broker), text)
 			}
 		}
 		if err != nil {
-			faults[name] = invalid(e).Because("%s cannot be decrypted: %s", name, err)
-		} else if err := s.catalog.validateKey(e, name, value); err != nil {
+			faults[name] = configkey.Invalid(e).Because("%s cannot be decrypted: %s", name, err)
+		} else if err := s.catalog.ValidateKey(e, name, value); err != nil {
 			faults[name] = err
 		} else {
 			valid[name] = value

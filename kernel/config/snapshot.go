@@ -5,13 +5,17 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/klamm/klamm/internal/configkey"
+	"github.com/klamm/klamm/internal/configlayer"
+
 	"github.com/klamm/klamm/sdk"
 )
 
 // A Snapshot is all config at one moment. It never changes.
 type Snapshot struct {
-	catalog *catalog
-	static  *Static
+	catalog *configkey.Catalog
+	static  []layer
+	empty   map[sdk.EntityKind]*Values
 
 	broker   *Values
 	defaults *Values // what a broker without config of its own has
@@ -21,8 +25,14 @@ type Snapshot struct {
 	quotas map[sdk.Entity]*Values
 }
 
-func newSnapshot(c *catalog, static *Static) *Snapshot {
-	s := &Snapshot{catalog: c, static: static, topics: map[string]*Values{}, quotas: map[sdk.Entity]*Values{}}
+func newSnapshot(c *configkey.Catalog, static *Static) *Snapshot {
+	s := &Snapshot{catalog: c, empty: map[sdk.EntityKind]*Values{}, topics: map[string]*Values{}, quotas: map[sdk.Entity]*Values{}}
+	for _, l := range static.sources.Layers {
+		s.static = append(s.static, layer{l, SourceStatic})
+	}
+	for kind := range c.Names {
+		s.empty[kind] = &Values{kind: kind, catalog: c}
+	}
 	s.setBroker(stored{}, stored{})
 	return s
 }
@@ -53,7 +63,7 @@ func (s *Snapshot) Of(e sdk.Entity) *Values {
 	if v, ok := s.quotas[e]; ok {
 		return v
 	}
-	return s.catalog.empty[e.Kind]
+	return s.empty[e.Kind]
 }
 
 // Quotas yields, in no order, each client, user, user with client, and address that has config.
@@ -65,7 +75,7 @@ func (s *Snapshot) Describe(e sdk.Entity) []Entry { return s.Of(e).Describe() }
 // Preview returns the values that the entity would have with the given config in place of its
 // own, or the refusal that says why that config is invalid.
 func (s *Snapshot) Preview(e sdk.Entity, config map[string]string) (*Values, error) {
-	if err := s.catalog.validate(e, config); err != nil {
+	if err := s.catalog.Validate(e, config); err != nil {
 		return nil, err
 	}
 	own := stored{config: config}
@@ -113,8 +123,8 @@ func (s *Snapshot) set(e sdk.Entity, own stored) {
 }
 
 func (s *Snapshot) setBroker(own, defaults stored) {
-	s.defaults = s.brokerValues(defaults, layerOf(SourceDynamicDefault, "set for all brokers", defaults.config), s.static.layers)
-	s.broker = s.brokerValues(own, layerOf(SourceDynamicBroker, "set on this broker", own.config), s.defaults.layers)
+	s.defaults = s.brokerValues(defaults, layer{configlayer.FromMap("set for all brokers", defaults.config), SourceDynamicDefault}, s.static)
+	s.broker = s.brokerValues(own, layer{configlayer.FromMap("set on this broker", own.config), SourceDynamicBroker}, s.defaults.layers)
 	// The broker's layers include the defaults, so this link serves Err alone.
 	s.broker.parent = &Values{err: defaults.err}
 	s.plain = s.entityValues(sdk.TopicEntity, stored{})
@@ -125,18 +135,18 @@ func (s *Snapshot) setBroker(own, defaults stored) {
 	}
 }
 
-func (s *Snapshot) brokerValues(own stored, top *layer, below []*layer) *Values {
+func (s *Snapshot) brokerValues(own stored, top layer, below []layer) *Values {
 	v := &Values{
-		typed: map[*definition]any{}, kind: sdk.BrokerEntity, catalog: s.catalog,
-		own: own.config, err: own.err, layers: append([]*layer{top}, below...),
+		typed: map[*configkey.Definition]any{}, kind: sdk.BrokerEntity, catalog: s.catalog,
+		own: own.config, err: own.err, layers: append([]layer{top}, below...),
 	}
 	// Lowest precedence first, so that the winner is written last.
 	for _, l := range slices.Backward(v.layers) {
-		for _, def := range s.catalog.definitions {
-			for _, name := range slices.Backward(def.brokerNames()) {
-				if text, ok := l.get(name.name); ok {
+		for _, def := range s.catalog.Definitions {
+			for _, name := range slices.Backward(def.BrokerNames()) {
+				if text, ok := l.Get(name.Name); ok {
 					// Only a value that a higher static layer hides can be invalid.
-					v.typed[def], _ = def.rule.Parse(text, name.scale)
+					v.typed[def], _ = def.Rule.Parse(text, name.Scale)
 				}
 			}
 		}
@@ -145,13 +155,13 @@ func (s *Snapshot) brokerValues(own stored, top *layer, below []*layer) *Values 
 }
 
 func (s *Snapshot) entityValues(kind sdk.EntityKind, own stored) *Values {
-	v := &Values{typed: map[*definition]any{}, kind: kind, catalog: s.catalog, own: own.config, err: own.err}
+	v := &Values{typed: map[*configkey.Definition]any{}, kind: kind, catalog: s.catalog, own: own.config, err: own.err}
 	if kind == sdk.TopicEntity {
 		v.parent = s.broker
 	}
 	for name, text := range own.config {
-		def := s.catalog.names[kind][name].def
-		v.typed[def], _ = def.rule.Parse(text, 1)
+		def := s.catalog.Names[kind][name].Definition
+		v.typed[def], _ = def.Rule.Parse(text, 1)
 	}
 	return v
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
+
+	"github.com/klamm/klamm/internal/configkey"
+	"github.com/klamm/klamm/internal/configlayer"
 
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/sdk"
@@ -12,23 +14,23 @@ import (
 
 // Values is the config of one entity at one moment. It never changes. Read it with [Key.Get].
 type Values struct {
-	typed  map[*definition]any
+	typed  map[*configkey.Definition]any
 	parent *Values // a topic's broker
 
 	kind    sdk.EntityKind
-	catalog *catalog
+	catalog *configkey.Catalog
 	own     map[string]string // what is set on the entity itself; all of it is valid
-	layers  []*layer          // a broker's layers, highest first
+	layers  []layer           // a broker's layers, highest first
 	err     error
 }
 
-func (v *Values) lookup(def *definition) (value any, set bool) {
+func (v *Values) lookup(def *configkey.Definition) (value any, set bool) {
 	for ; v != nil; v = v.parent {
 		if value, ok := v.typed[def]; ok {
 			return value, true
 		}
 	}
-	return def.fallback, false
+	return def.Fallback, false
 }
 
 // Err is not nil if some of the stored config is unreadable and this broker has never seen it
@@ -39,6 +41,11 @@ func (v *Values) Err() error {
 		return nil
 	}
 	return cmp.Or(v.err, v.parent.Err())
+}
+
+type layer struct {
+	*configlayer.Layer
+	source Source
 }
 
 // A Source is a kind of layer. Its number is the one that DescribeConfigs sends.
@@ -64,14 +71,14 @@ type Entry struct {
 	// Layers holds every value that the key has under any of its names. The first is in force.
 	Layers []Layer
 
-	// Type is Kafka's name for it, such as LONG.
-	Type    string
-	Help    string
-	Allowed string
-	Mode    Mode
-	Secret  bool
-	// Ignored marks one of Kafka's keys that this build accepts but does not act on.
-	Ignored bool
+	// Type is Kafka's name for it, such as LONG. Allowed is its range or choices, if it has any.
+	Type, Help, Allowed string
+	// BrokerNames are the key's names on a broker, by precedence, and TopicName its name on a topic.
+	BrokerNames []string
+	TopicName   string
+	// PerBroker is set if a running broker can be given the key, but not the whole cluster.
+	// Ignored marks a key of Kafka's that this build accepts and does not act on.
+	ReadOnly, PerBroker, Secret, Ignored bool
 }
 
 // A Layer is one value that a key was given.
@@ -85,10 +92,10 @@ type Layer struct {
 
 // Describe returns every key that the entity takes, sorted by name.
 func (v *Values) Describe() []Entry {
-	names := v.catalog.names[v.kind]
+	names := v.catalog.Names[v.kind]
 	entries := make([]Entry, 0, len(names))
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		entries = append(entries, v.describe(name, names[name].def))
+		entries = append(entries, v.describe(name, names[name].Definition))
 	}
 	return entries
 }
@@ -101,16 +108,16 @@ func (v *Values) Origin(key Declared) string {
 	return builtIn
 }
 
-const (
-	builtIn = "built-in default"
-	hidden  = "[hidden]"
-)
+const builtIn = "built-in default"
 
-func (v *Values) describe(name string, def *definition) Entry {
+func (v *Values) describe(name string, def *configkey.Definition) Entry {
 	e := Entry{
 		Name: name, Source: SourceDefault, Layers: v.layersOf(def),
-		Type: def.rule.Type.String(), Help: def.help, Allowed: def.rule.Allowed(),
-		Mode: def.mode, Secret: def.secret(), Ignored: def.ignored,
+		Type: def.Rule.Type.String(), Help: def.Help, Allowed: def.Rule.Allowed(), TopicName: def.Topic,
+		ReadOnly: def.Mode == configkey.ReadOnly, PerBroker: def.Mode == configkey.PerBroker, Secret: def.Secret(), Ignored: def.Ignored,
+	}
+	for _, s := range def.BrokerNames() {
+		e.BrokerNames = append(e.BrokerNames, s.Name)
 	}
 	for _, l := range e.Layers {
 		// Each of a broker key's names shows its own value, because tools write back what they read.
@@ -120,71 +127,61 @@ func (v *Values) describe(name string, def *definition) Entry {
 		}
 	}
 	// A topic shows hours as milliseconds, and an alias such as node.id what the other name holds.
-	scaled := slices.ContainsFunc(def.synonyms, func(s synonym) bool { return s.scale > 1 })
+	scaled := slices.ContainsFunc(def.Synonyms, func(s configkey.Synonym) bool { return s.Scale > 1 })
 	if value, set := v.lookup(def); !e.Secret && (set || len(e.Layers) > 0) && (v.kind != sdk.BrokerEntity || !scaled) {
 		e.Value = new(configtype.Format(value))
 	}
 	return e
 }
 
-func (v *Values) layersOf(def *definition) []Layer {
+func (v *Values) layersOf(def *configkey.Definition) []Layer {
 	var layers []Layer
 	add := func(name, value string, source Source, origin string) {
 		l := Layer{Name: name, Source: source, Origin: origin}
-		if !def.secret() {
+		if !def.Secret() {
 			l.Value = &value
 		}
 		layers = append(layers, l)
 	}
 	broker := v
 	if v.kind != sdk.BrokerEntity {
-		name := cmp.Or(def.topic, def.name)
+		name := cmp.Or(def.Topic, def.Name)
 		if value, ok := v.own[name]; ok {
 			add(name, value, SourceEntity, "set on the "+string(v.kind))
 		}
 		broker = cmp.Or(v.parent, &Values{})
 	}
 	for _, l := range broker.layers {
-		for _, s := range def.brokerNames() {
-			if value, ok := l.get(s.name); ok {
-				add(s.name, value, l.source, l.origins[s.name])
+		for _, s := range def.BrokerNames() {
+			if value, ok := l.Get(s.Name); ok {
+				add(s.Name, value, l.source, l.Origins[s.Name])
 			}
 		}
 	}
-	if name, value := def.defaultText(); value != "" || def.rule.Type == configtype.List {
+	if name, value := def.DefaultText(); value != "" || def.Rule.Type == configtype.List {
 		add(name, value, SourceDefault, builtIn)
 	}
 	return layers
-}
-
-// defaultText spells the default in the largest unit that fits, as Kafka does: log.retention.hours=168.
-func (d *definition) defaultText() (name, value string) {
-	name, value = d.name, configtype.Format(d.fallback)
-	if n, err := strconv.ParseInt(value, 10, 64); err == nil {
-		for _, s := range d.synonyms {
-			if s.scale > 1 && n%s.scale == 0 {
-				name, value = s.name, strconv.FormatInt(n/s.scale, 10)
-			}
-		}
-	}
-	return name, value
-}
-
-// public returns the config without its secrets.
-func (c *catalog) public(kind sdk.EntityKind, config map[string]string) map[string]string {
-	shown := maps.Clone(config)
-	maps.DeleteFunc(shown, func(name, _ string) bool { return c.names[kind][name].def.secret() })
-	return shown
 }
 
 // public returns what a config handler is shown.
 func (v *Values) public() (config, effective map[string]string) {
 	inherits := v.kind == sdk.BrokerEntity || v.kind == sdk.TopicEntity
 	effective = map[string]string{}
-	for name, key := range v.catalog.names[v.kind] {
-		if value, set := v.lookup(key.def); !key.def.secret() && key.scale == 1 && (set || inherits) {
+	for name, key := range v.catalog.Names[v.kind] {
+		if value, set := v.lookup(key.Definition); !key.Secret() && key.Scale == 1 && (set || inherits) {
 			effective[name] = configtype.Format(value)
 		}
 	}
-	return v.catalog.public(v.kind, v.own), effective
+	return v.catalog.Public(v.kind, v.own), effective
+}
+
+// Settings returns the values in force of a plugin's settings, by the plugin's own names.
+func (v *Values) Settings(plugin string) sdk.Values {
+	settings := sdk.Values{}
+	for name, def := range v.catalog.Settings[plugin] {
+		value, _ := v.lookup(def)
+		settings[name] = configtype.Format(value)
+	}
+	return settings
 }
