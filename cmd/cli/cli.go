@@ -1,0 +1,65 @@
+// Package cli is Klamm's command line. A build of Klamm is a main package that hands it a list
+// of modules:
+//
+//	func main() { cli.Main(backends.Embedded, kafka.Module, groups.Module) }
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/klamm/klamm/kernel"
+)
+
+// A Commander is a module that brings subcommands.
+type Commander interface {
+	// Commands returns new commands at each call.
+	Commands() []*cobra.Command
+}
+
+// Main runs the command that the process's arguments name, and exits. The first SIGINT or SIGTERM
+// asks it to stop; a second one ends the process at once.
+func Main(modules ...kernel.Module) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr, modules))
+}
+
+// run returns the exit code, and reports a failure in one line.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer, modules []kernel.Module) int {
+	root := &cobra.Command{
+		Use:           "klamm",
+		Short:         "A Kafka-compatible broker, and the tools to run it",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(serveCommand(modules), versionCommand(modules))
+	for _, m := range modules {
+		if commander, ok := m.(Commander); ok {
+			root.AddCommand(commander.Commands()...)
+		}
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintf(stderr, "klamm: %s\n", oneLine(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+// oneLine joins the lines of a message, and drops the control characters of text quoted in it.
+func oneLine(message string) string {
+	return strings.Join(strings.FieldsFunc(message, func(r rune) bool { return r < ' ' || r == 0x7f }), " ")
+}
