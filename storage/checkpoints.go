@@ -72,6 +72,16 @@ func (f *folder) checkpointIfAbove(id TopicPartition, offset Offset, kinds ...ch
 	return f.writeCheckpoints(slices.DeleteFunc(kinds, func(k checkpointKind) bool { return f.noted[k][id] <= offset }))
 }
 
+// vouchFor makes sure that the recovery point on disk is no less than an offset up to which a log is synced.
+func (f *folder) vouchFor(id TopicPartition, synced Offset) error {
+	f.checkpointing.acquire()
+	defer f.checkpointing.release()
+	if f.noted[recoveryPoints][id] >= synced {
+		return nil
+	}
+	return f.writeCheckpoints([]checkpointKind{recoveryPoints})
+}
+
 func (f *folder) writeCheckpoints(kinds []checkpointKind) error {
 	if len(kinds) == 0 {
 		return nil

@@ -38,7 +38,7 @@ func (l *Log) load(noted [checkpointKinds]Offset, clean bool) error {
 		return err
 	}
 	end := l.active().end
-	if end < l.start { // A power loss took records that were deleted anyway.
+	if end < l.start { // Kafka notes a start without syncing the records below it.
 		return l.wipe(l.start)
 	}
 	l.watermark, l.cleanedBelow = min(l.watermark, end), min(noted[cleanerOffsets], end)

@@ -93,7 +93,7 @@ func (r *round) plan(below Offset) (sources []source, damage *Damage, err error)
 	}
 	r.below = min(below, l.Offsets().LastStable, l.active().base)
 	r.truncations, r.config, r.lastWrites = l.truncations.Load(), l.config, l.producers.lastWrites()
-	first := l.segments[0].base
+	first, sealedEnd := l.segments[0].base, l.active().base
 	l.mu.Unlock()
 
 	err = l.walkLive(first, r.below, func(live, seg *segment) (done bool, err error) {
@@ -114,10 +114,13 @@ func (r *round) plan(below Offset) (sources []source, damage *Damage, err error)
 	if err != nil {
 		return nil, nil, err
 	}
-	// The new segments will be synced and may have gaps, so the old ones must be synced and lose their marks.
+	// A record may go only once its successor is durable, and once recovery won't need it to learn about its producer.
 	l.upkeep.acquire()
 	defer l.upkeep.release()
-	return sources, damage, l.settle(false)
+	if err := l.settle(false); err != nil {
+		return nil, nil, err
+	}
+	return sources, damage, l.folder.vouchFor(l.id, sealedEnd)
 }
 
 // groupSize returns how many of the segments fit into one, even if nothing is dropped.

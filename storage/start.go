@@ -16,7 +16,7 @@ func (l *Log) AdvanceStart(offset Offset) error {
 	defer l.upkeep.release()
 	start, firstBase, err := l.prepareStart(offset)
 	if err == nil {
-		err = l.secure(firstBase)
+		err = l.secure(start, firstBase)
 	}
 	if err != nil {
 		return err
@@ -45,18 +45,17 @@ func (l *Log) prepareStart(offset Offset) (start, firstBase Offset, err error) {
 	return start, l.segments[l.holding(start)].base, err
 }
 
-// secure puts on disk what must outlive the segments below a base: the next segment's name, which keeps the log's
-// end, and if there is room the producers' state.
-func (l *Log) secure(base Offset) error {
-	if base == l.state().firstBase {
-		return nil
+// secure puts on disk what must outlive the deleted records: the log's end, so that no offset is given out again,
+// and if there is room the producers' state at the first segment that stays.
+func (l *Log) secure(start, firstBase Offset) error {
+	if firstBase > l.state().firstBase {
+		if err := l.settle(false); errors.Is(err, ErrDiskFull) {
+			l.store.chores.settle(l, 0) // It starts once the segments are gone.
+		} else if err != nil {
+			return err
+		}
 	}
-	err := l.settle(false)
-	if errors.Is(err, ErrDiskFull) {
-		l.store.chores.settle(l, 0) // It starts once the segments are gone.
-		return l.syncBelow(base)
-	}
-	return err
+	return l.syncBelow(start)
 }
 
 func (l *Log) removeBelow(start Offset) error {

@@ -87,6 +87,14 @@ func (d *Disk) CutAfter(writes int) {
 	d.cutAt = d.counts.Writes + writes + 1
 }
 
+// Cut turns the power off now.
+func (d *Disk) Cut() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.counts.Writes++
+	d.cutAt = d.counts.Writes
+}
+
 // IsCut reports whether the power is off.
 func (d *Disk) IsCut() bool {
 	d.mu.Lock()
