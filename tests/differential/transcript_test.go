@@ -101,7 +101,7 @@ func (w scribe) write(path, field string, v reflect.Value) {
 			separator = " "
 		}
 		for f, value := range v.Fields() {
-			if tags, ok := value.Interface().(kmsg.Tags); ok {
+			if tags, ok := reflect.TypeAssert[kmsg.Tags](value); ok {
 				w.out[path+separator+f.Name] = strconv.Itoa(tags.Len())
 			} else {
 				w.write(path+separator+f.Name, f.Name, value)
