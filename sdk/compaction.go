@@ -1,6 +1,9 @@
 package sdk
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Compaction is the contract of a policy that removes or changes single records.
 //
@@ -20,7 +23,8 @@ type Compaction struct {
 
 	// Decide fills in fates[i] for batch.Records[i]; they start as zero, which is
 	// [Keep]. Where a topic's policies differ, Drop beats Tombstone, which beats
-	// Replace, which beats Keep. Among replacements, the last policy's wins.
+	// Replace, which beats Keep. Among replacements, the last policy's wins. A policy
+	// that only ranks leaves Decide nil.
 	//
 	// The kernel may keep a record all the same: while it is held, while a replica is
 	// out of sync (for tombstones), and until the versions that it beats are gone.
@@ -80,9 +84,9 @@ type Record struct {
 
 // Header returns the value of the record's last header with that key.
 func (r *Record) Header(key string) (value []byte, found bool) {
-	for i := len(r.Headers) - 1; i >= 0; i-- {
-		if string(r.Headers[i].Key) == key {
-			return r.Headers[i].Value, true
+	for _, h := range slices.Backward(r.Headers) {
+		if string(h.Key) == key {
+			return h.Value, true
 		}
 	}
 	return nil, false

@@ -46,6 +46,9 @@ func (c *Chunk) Fates(ctx context.Context, q *Question) ([]sdk.Fate, error) {
 	if c.fates = fates; policy.Rank != nil {
 		needs |= sdk.NeedStanding
 	}
+	if policy.Decide == nil {
+		return fates, nil
+	}
 	return fates, c.ask(ctx, q, needs, func(ctx context.Context, b sdk.Batch) error {
 		if err := policy.Decide(ctx, b, fates); err != nil {
 			return err

@@ -45,36 +45,32 @@ type runningPass struct {
 
 // dispatch starts a pass on each log that needs one, dirtiest first.
 func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
-	type candidate struct {
-		log   *storage.Log
-		ratio float64
-	}
-	var candidates []candidate
+	var candidates []*pass
 	schedules := map[*storage.Log]*schedule{}
 	for _, r := range c.Replicas() {
-		b := c.bind(r.Log.ID().Topic)
+		f := c.newFinding(r)
 		c.mu.Lock()
 		_, running := c.running[r.Log]
 		c.mu.Unlock()
-		if len(b.compaction) == 0 && !running {
+		if len(f.compaction) == 0 && !running {
 			continue
 		}
 		s := cmp.Or(c.schedules[r.Log], &schedule{})
-		if schedules[r.Log] = s; running || b.err != nil || !cleanerOn(c.Config.Current().Broker()) {
+		if schedules[r.Log] = s; running || f.err != nil || !cleanerOn(c.Config.Current().Broker()) {
 			continue
 		}
-		c.prepare(r.Log, b, s)
-		if p := c.newPass(&finding{Replica: r, binding: b, hold: noHold}); s.wants(p) {
-			candidates = append(candidates, candidate{r.Log, p.dirtyRatio})
+		c.prepare(r.Log, f.binding, s)
+		if p := c.newPass(f); s.wants(p) {
+			candidates = append(candidates, p)
 		}
 	}
 	c.schedules, c.surveyed = schedules, time.Time{}
-	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.ratio, a.ratio) })
+	slices.SortStableFunc(candidates, func(a, b *pass) int { return cmp.Compare(b.dirtyRatio, a.dirtyRatio) })
 	for _, next := range candidates {
 		if c.compactors.Acquire(ctx) != nil {
 			break
 		}
-		if !c.start(ctx, work, next.log) {
+		if !c.start(ctx, work, next.finding) {
 			c.compactors.Release()
 		}
 	}
@@ -119,19 +115,28 @@ func (s *schedule) wants(p *pass) bool {
 	return p.dirtyRatio > minDirtyRatio.Get(p.values)
 }
 
-// start begins a pass if the log still needs one, now that its holds are known. The pass releases the slot.
-func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, log *storage.Log) bool {
+// withHolds returns what the retention policies say of a candidate, or nil if it is gone.
+func (c *cleaner) withHolds(ctx context.Context, candidate *finding) *finding {
+	if len(candidate.retention) == 0 {
+		return candidate
+	}
 	// A survey covers every log, so passes that start within a second share one.
 	if time.Since(c.surveyed) > time.Second {
-		findings := c.survey(ctx)
-		c.findings, c.surveyed = map[*storage.Log]*finding{}, time.Now()
-		for _, f := range findings {
+		c.findings = map[*storage.Log]*finding{}
+		for _, f := range c.survey(ctx) {
 			if c.findings[f.Log] = f; f.failed != nil && ctx.Err() == nil {
 				c.report(f.tp.Topic, f.binding, surveySource, f.failed)
 			}
 		}
+		c.surveyed = time.Now()
 	}
-	f, s := c.findings[log], c.schedules[log]
+	return c.findings[candidate.Log]
+}
+
+// start begins a pass if the log still needs one, now that its holds are known. The pass releases the slot.
+func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *finding) bool {
+	log := candidate.Log
+	f, s := c.withHolds(ctx, candidate), c.schedules[log]
 	// A partition that failed may plan again while its topic is unhealthy: that is how it recovers.
 	if f == nil || f.failed != nil || f.signature != s.signature || !s.failed && !c.stands(f) {
 		return false

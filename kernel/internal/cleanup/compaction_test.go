@@ -93,7 +93,8 @@ func TestTombstoneStaysForItsRetentionAndForEveryReplica(t *testing.T) {
 		r.wait(time.Minute)
 		r.want(log, "b=1")
 		last := int64(-1)
-		for b := range log.Batches(0, 3) {
+		for b, err := range log.Batches(0, 3) {
+			r.check(err)
 			last = b.LastOffset()
 		}
 		if last != 2 {
@@ -236,6 +237,16 @@ func TestRankBeatsArrival(t *testing.T) {
 		r.wait(time.Minute)
 		r.want(log, "a=nine b=second")
 	})
+}
+
+func TestPolicyMayOnlyRank(t *testing.T) {
+	ranker := sdk.Plugin{Name: "ranker", Compaction: &sdk.Compaction{Needs: sdk.NeedHeaders, Rank: highestVersion.Compaction.Rank}}
+	inRig(t, func(r *rig) {
+		log := r.topic("t", "cleanup.policy=compact,ranker")
+		r.write(log, "a=two;v:2 a=one;v:1 |")
+		r.start()
+		r.want(log, "a=two")
+	}, ranker)
 }
 
 func TestDeletedRecordOutranksNothing(t *testing.T) {

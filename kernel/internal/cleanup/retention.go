@@ -33,13 +33,18 @@ type finding struct {
 	failed error
 }
 
+func (e *Engine) newFinding(r Replica) *finding {
+	return &finding{Replica: r, binding: e.bind(r.Log.ID().Topic), tp: r.Log.ID(), hold: noHold}
+}
+
 // retain deletes what the retention policies allow.
 func (e *Engine) retain(ctx context.Context) {
-	findings := e.survey(ctx)
+	findings, failing := e.survey(ctx), map[string]bool{}
 	for _, f := range findings {
 		// Compaction may never have run on the topic. Its policies must show that they work first.
-		if f.custom && f.failed == nil && f.deletable() > storage.Offset(f.facts.Start) {
+		if f.custom && f.failed == nil && !failing[f.tp.Topic] && f.deletable() > storage.Offset(f.facts.Start) {
 			f.failed = e.newPass(f).probe(ctx)
+			failing[f.tp.Topic] = f.failed != nil
 		}
 	}
 	if ctx.Err() != nil {
@@ -72,8 +77,7 @@ func (e *Engine) survey(ctx context.Context) []*finding {
 	var findings []*finding
 	questions := map[question][]*finding{}
 	for _, r := range e.Replicas() {
-		f := &finding{Replica: r, tp: r.Log.ID(), hold: noHold}
-		f.binding = e.bind(f.tp.Topic)
+		f := e.newFinding(r)
 		findings = append(findings, f)
 		if f.failed = f.err; f.failed == nil && len(f.retention) > 0 {
 			f.facts = gather.Partition(r.Log)
