@@ -38,8 +38,8 @@ type Spec struct {
 
 	// Early serves the API before the broker is ready. Other requests are held until then.
 	Early bool
-	// Overlap lets a connection's next requests be handled while this one's [Completion] waits.
-	// Without it they see all of this request's effects, as they do in Kafka.
+	// Overlap lets a connection's next requests be handled while this one's [Completion] waits, if their
+	// APIs overlap too. Otherwise a request sees all effects of those before it, as it does in Kafka.
 	Overlap bool
 	// Fallback lets a later entry for the same key take this one's place.
 	Fallback bool

@@ -1,0 +1,211 @@
+package server
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/plugins/kafka/internal/wire"
+)
+
+const (
+	// A connection with this many replies in flight, or this much memory in them, has to wait.
+	maxReplies   = 1024
+	maxFootprint = 4 << 20
+	// flushBytes is how much output is worth a write although more is about to follow.
+	flushBytes = 64 << 10
+)
+
+// A reply is a handled request on its way out.
+type reply struct {
+	correlationID int32
+	call          *api.Call
+	response      kmsg.Response
+	completion    api.Completion
+	footprint     int
+
+	quotas   api.Quotas // nil if none apply
+	throttle time.Duration
+}
+
+// An outbox sends a connection's replies in order.
+type outbox struct {
+	conn *conn
+	// output belongs to the writer while writing is set, and otherwise to the reader.
+	output  wire.Output
+	writing atomic.Bool
+	broken  atomic.Bool // nothing more may be written
+
+	// These are the reader's.
+	overlapping bool // the API of the last reply overlaps
+	bell        wake.Bell
+	writer      sync.WaitGroup
+
+	sent wake.Signal // a reply is no longer in flight
+
+	mu                  sync.Mutex
+	queue               []reply
+	inFlight, footprint int // of the replies that aren't encoded yet
+}
+
+func newOutbox(c *conn) *outbox { return &outbox{conn: c} }
+
+// admits reports whether a request may be handled now.
+func (o *outbox) admits(overlap bool) bool {
+	if !o.writing.Load() {
+		return true
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.inFlight == 0 || overlap && o.overlapping && o.inFlight < maxReplies && o.footprint < maxFootprint
+}
+
+func (o *outbox) hasNone() bool { return !o.writing.Load() }
+
+// send takes over a reply from the reader.
+func (o *outbox) send(r reply, overlap bool) {
+	o.overlapping = overlap
+	if r.completion == nil && !o.writing.Load() {
+		o.encode(r)
+		if o.output.Len() >= flushBytes {
+			o.flush()
+		}
+		return
+	}
+	o.mu.Lock()
+	o.queue = append(o.queue, r)
+	o.inFlight++
+	o.footprint += r.footprint
+	busy := o.writing.Swap(true)
+	o.mu.Unlock()
+	if busy {
+		return
+	}
+	if o.bell == nil {
+		o.bell = wake.NewBell()
+		o.writer.Go(o.write)
+	}
+	o.bell.Ring()
+}
+
+func (o *outbox) flushFromReader() {
+	if !o.writing.Load() {
+		o.flush()
+	}
+}
+
+// close returns when every reply has been completed, and written if that is possible.
+func (o *outbox) close() {
+	if o.bell != nil {
+		close(o.bell)
+		o.writer.Wait()
+	}
+	o.flush()
+}
+
+func (o *outbox) write() {
+	var replies []reply
+	for range o.bell {
+		for replies = o.take(replies); len(replies) > 0; replies = o.take(replies) {
+			for _, r := range replies {
+				o.complete(&r)
+				o.encode(r)
+				o.retire(r)
+				if o.output.Len() >= flushBytes {
+					o.flush()
+				}
+			}
+			o.flush()
+		}
+	}
+}
+
+// take swaps the queue for a slice that is done with. If the queue is empty, the output goes back to the reader.
+func (o *outbox) take(done []reply) []reply {
+	clear(done)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	replies := o.queue
+	o.queue = done[:0]
+	o.writing.Store(len(replies) > 0)
+	return replies
+}
+
+func (o *outbox) retire(r reply) {
+	o.mu.Lock()
+	o.inFlight--
+	o.footprint -= r.footprint
+	o.mu.Unlock()
+	o.sent.Broadcast()
+}
+
+func (o *outbox) complete(r *reply) {
+	if r.completion == nil {
+		return
+	}
+	var err error
+	defer o.abortOn(&err)
+	defer o.conn.contain(&err)
+
+	// Writes that shared a sync share a packet too. No reply waits behind one that has yet to wait.
+	tuned, ok := r.response.(wire.Tuned)
+	if !ok || !tuned.Settled() {
+		o.flush()
+	}
+	o.conn.beginWait()
+	defer o.conn.endWait()
+	r.completion(o.conn.waits)
+
+	if ok && r.quotas != nil {
+		if usage, _ := tuned.Usage(); usage.FetchedBytes > 0 {
+			o.conn.charge(r, usage)
+		}
+	}
+}
+
+func (o *outbox) encode(r reply) {
+	var err error
+	defer o.abortOn(&err)
+	defer o.conn.contain(&err)
+
+	tuned, ok := r.response.(wire.Tuned)
+	if ok {
+		defer tuned.Release()
+	}
+	if r.response == nil || o.broken.Load() {
+		return
+	}
+	if throttled, ok := r.response.(kmsg.SetThrottleResponse); ok && r.throttle > 0 {
+		throttled.SetThrottle(int32(min((r.throttle + time.Millisecond - 1).Milliseconds(), math.MaxInt32)))
+	}
+	// No slot is held for long, so this needs no way out.
+	_ = o.conn.server.network.Acquire(context.Background())
+	defer o.conn.server.network.Release()
+	if ok {
+		err = tuned.Encode(&o.output, r.correlationID)
+	} else {
+		o.output.Add(r.correlationID, r.response)
+	}
+}
+
+func (o *outbox) flush() {
+	if o.output.Len() == 0 || o.broken.Load() {
+		o.output.Reset()
+		return
+	}
+	err := o.output.Flush(o.conn.socket)
+	o.abortOn(&err)
+	o.conn.markActive()
+}
+
+func (o *outbox) abortOn(err *error) {
+	if *err != nil {
+		o.conn.abort(*err)
+	}
+}
