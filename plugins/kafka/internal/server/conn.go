@@ -66,7 +66,9 @@ func (c *conn) serve() {
 	context.AfterFunc(c.reading, func() {
 		defer close(interrupted)
 		_ = c.socket.SetReadDeadline(time.Now())
-		_ = c.socket.SetWriteDeadline(time.Now().Add(finishTimeout + flushTimeout))
+		if !c.out.broken.Load() {
+			_ = c.socket.SetWriteDeadline(time.Now().Add(finishTimeout + flushTimeout))
+		}
 	})
 	defer c.watchIdleness()()
 
@@ -113,10 +115,10 @@ func isHangUp(err error) bool {
 
 // abort ends the connection without writing anything more. It doesn't block, and any goroutine may call it.
 func (c *conn) abort(cause error) {
+	c.out.broken.Store(true)
 	c.stopReading(cause)
 	c.endWaits(cause)
 	_ = c.socket.SetWriteDeadline(time.Now())
-	c.out.broken.Store(true)
 }
 
 // await holds the reader in wait, and ends the connection's waits if the client hangs up meanwhile.

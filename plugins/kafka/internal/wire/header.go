@@ -36,22 +36,10 @@ func ParsePrefix(frame []byte) Prefix {
 // SplitHeader reads the rest of a whole frame's header. Both results point into the frame.
 func SplitHeader(frame []byte, flexible bool) (clientID, body []byte, err error) {
 	r := kbin.Reader{Src: frame[PrefixBytes:]}
-	if n := r.Int16(); n > 0 {
-		clientID = r.Span(int(n))
-	}
-	if flexible {
-		SkipTags(&r)
-	}
+	clientID = Encoding{}.String(&r) // It keeps its old form in flexible versions.
+	Encoding{flexible}.SkipTags(&r)
 	if !r.Ok() {
 		return nil, nil, errHeader
 	}
 	return clientID, r.Src, nil
-}
-
-// SkipTags reads past the tagged fields that end a flexible struct.
-func SkipTags(r *kbin.Reader) {
-	for n := r.Uvarint(); n > 0 && r.Ok(); n-- {
-		r.Uvarint()
-		r.Span(int(r.Uvarint()))
-	}
 }

@@ -1,0 +1,80 @@
+// Package kafka is the module that speaks Kafka's protocol, to clients and between brokers.
+// Other modules add their APIs through package api.
+package kafka
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/plugins/kafka/internal/admin"
+	"github.com/klamm/klamm/plugins/kafka/internal/data"
+	"github.com/klamm/klamm/plugins/kafka/internal/discovery"
+	"github.com/klamm/klamm/plugins/kafka/internal/listeners"
+	"github.com/klamm/klamm/plugins/kafka/internal/server"
+	"github.com/klamm/klamm/sdk"
+)
+
+// Module opens the listeners, provides the broker's [api.Table], and serves the data and admin APIs.
+var Module kernel.Module = module{}
+
+type module struct{}
+
+func (module) Manifest() kernel.Manifest {
+	return kernel.Manifest{Name: "kafka", Keys: slices.Concat(listeners.Keys(), server.Keys(), data.Keys())}
+}
+
+func (module) Open(h *kernel.Host) error {
+	plan, err := planListeners(h)
+	if err != nil {
+		return err
+	}
+	table := api.NewTable(h)
+	kernel.Provide(h, table)
+	discovery.Register(h, table)
+	data.Register(h, table)
+	admin.Register(h, table)
+	return serve(h, plan, table)
+}
+
+func planListeners(h *kernel.Host) (*listeners.Plan, error) {
+	hostname, err := os.Hostname()
+	if err != nil {
+		hostname = "localhost"
+	}
+	plan, err := listeners.NewPlan(h.Config().Current().Broker(), hostname)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range plan.Warnings {
+		h.Logger().Warn(warning)
+	}
+	return plan, nil
+}
+
+// serve binds now, so that the broker registers its real ports, and accepts once every module has opened.
+func serve(h *kernel.Host, plan *listeners.Plan, table *api.Table) error {
+	bound, err := plan.Bind()
+	if err != nil {
+		return err
+	}
+	h.OnClose(func() error { bound.Close(); return nil })
+	h.Advertise(bound.Advertised...)
+
+	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
+	h.Config().Handle(sdk.Plugin{Name: "kafka", Config: &sdk.ConfigHandler{
+		Apply: func(_ context.Context, c sdk.EntityConfig) error {
+			if c.Entity.Kind == sdk.BrokerEntity {
+				s.Reconfigure(h.Config().Current().Broker())
+			}
+			return nil
+		},
+	}})
+	h.Go(func(ctx context.Context) error {
+		s.Serve(ctx, bound.Sockets...)
+		return nil
+	})
+	return nil
+}
