@@ -7,11 +7,16 @@ import (
 	"os"
 	"slices"
 
+	"github.com/spf13/cobra"
+
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/plugins/kafka/internal/admin"
+	"github.com/klamm/klamm/plugins/kafka/internal/configs"
+	"github.com/klamm/klamm/plugins/kafka/internal/configscmd"
 	"github.com/klamm/klamm/plugins/kafka/internal/data"
 	"github.com/klamm/klamm/plugins/kafka/internal/discovery"
+	"github.com/klamm/klamm/plugins/kafka/internal/interbroker"
 	"github.com/klamm/klamm/plugins/kafka/internal/listeners"
 	"github.com/klamm/klamm/plugins/kafka/internal/server"
 	"github.com/klamm/klamm/sdk"
@@ -23,8 +28,11 @@ var Module kernel.Module = module{}
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "kafka", Keys: slices.Concat(listeners.Keys(), server.Keys(), data.Keys())}
+	return kernel.Manifest{Name: "kafka", Keys: slices.Concat(listeners.Keys(), server.Keys(), data.Keys(), interbroker.Keys())}
 }
+
+// Commands returns the module's part of the command line.
+func (module) Commands() []*cobra.Command { return []*cobra.Command{configscmd.New()} }
 
 func (module) Open(h *kernel.Host) error {
 	plan, err := planListeners(h)
@@ -36,6 +44,8 @@ func (module) Open(h *kernel.Host) error {
 	discovery.Register(h, table)
 	data.Register(h, table)
 	admin.Register(h, table)
+	configs.Register(h, table)
+	interbroker.Register(h, table, plan.InterBroker)
 	return serve(h, plan, table)
 }
 

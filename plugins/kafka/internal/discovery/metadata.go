@@ -164,7 +164,7 @@ func (m *metadataCall) find(image *metadata.Image, a askedTopic) (*metadata.Topi
 	if t := image.Topic(a.name); t != nil {
 		return t, nil
 	}
-	if err := metadata.CheckTopicName(a.name); err != nil {
+	if err := kernel.CheckTopicName(a.name); err != nil {
 		return nil, err
 	}
 	if err := m.absent[a.name]; err != nil {
