@@ -11,6 +11,7 @@ import (
 
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
@@ -29,6 +30,6 @@ func Register(h *kernel.Host, table *api.Table, listener string) {
 	settings := h.Config().Current().Broker()
 	peers := &client{self: h.ID, listener: listener, controlTimeout: controlTimeout.Get(settings), replicaTimeout: replicaTimeout.Get(settings)}
 	h.SetPeers(peers)
-	(&server{table: table, local: h.Local, listener: listener, logger: h.Logger()}).register()
+	(&server{table: table, local: func() peer.Control { return h.Local() }, listener: listener, logger: h.Logger()}).register()
 	h.Go((&portWatcher{cluster: h, listener: listener, connect: peers.connect, logger: h.Logger()}).run)
 }
