@@ -169,7 +169,7 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 func (e *Engine) compact(ctx context.Context, p *pass, s *schedule) {
 	began := time.Now()
 	err := p.plan(ctx)
-	if (err == nil || blamesPolicy(err)) && ctx.Err() == nil {
+	if (err == nil || gather.BlamesPolicy(err)) && ctx.Err() == nil {
 		e.report(p.tp.Topic, p.binding, source(p.tp.Partition), err)
 	}
 	if err == nil && !e.stands(p.finding) {
@@ -191,17 +191,12 @@ func (e *Engine) compact(ctx context.Context, p *pass, s *schedule) {
 	case gaveWay(ctx, err):
 		s.due = p.now
 	default:
-		if !blamesPolicy(err) && !s.failed {
+		if !gather.BlamesPolicy(err) && !s.failed {
 			e.Logger.Error("compaction failed, and will be tried again", "partition", p.tp.String(), "error", err)
 		}
 		// A log that keeps failing gets a tenth of a thread at most.
 		s.failed, s.retry = true, time.Now().Add(10*time.Since(began))
 	}
-}
-
-func blamesPolicy(err error) bool {
-	_, ok := errors.AsType[*gather.PolicyError](err)
-	return ok
 }
 
 // gaveWay reports whether work stopped for something more important, and not for a fault.

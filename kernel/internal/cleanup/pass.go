@@ -130,7 +130,7 @@ func (p *pass) probe(ctx context.Context) (err error) {
 			return cmp.Or(p.ask(ctx), io.EOF) // One chunk is enough.
 		})
 	}
-	if !blamesPolicy(err) {
+	if !gather.BlamesPolicy(err) {
 		return nil // A log that can't be read must not outlive its retention.
 	}
 	return err

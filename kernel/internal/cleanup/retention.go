@@ -102,38 +102,23 @@ func (e *Engine) survey(ctx context.Context) []*finding {
 		for _, f := range about {
 			p := f.retention[slices.IndexFunc(f.retention, func(p policy) bool { return p.Name == q.policy })]
 			facts := f.facts
-			facts.Topic, facts.Segments = f.topicFor(p, f.tp.Topic), slices.Clone(facts.Segments)
+			facts.Topic = f.topicFor(p, f.tp.Topic)
 			facts.Commits = groups.Commits(ctx, p.settings.List(p.Retention.GroupsSetting), facts)
 			disk.Partitions = append(disk.Partitions, facts)
 		}
-		cuts := make([]sdk.Cut, len(about))
-		err := e.calls.Call(ctx, q, func(ctx context.Context) error { return e.policies[q.policy].Retention.Decide(ctx, disk, cuts) })
-		for i, f := range about {
-			err := err
-			if err == nil {
-				err = f.take(q.policy, cuts[i])
-			}
-			if err != nil {
-				f.failed = &gather.PolicyError{Policy: q.policy, Err: err}
-			}
-		}
+		gather.Cuts(ctx, &e.calls, e.policies[q.policy], q.dir, disk, func(i int, c sdk.Cut, err error) { about[i].take(q.policy, c, err) })
 	}
 	return findings
 }
 
-func (f *finding) take(policy string, c sdk.Cut) error {
-	for _, offset := range []int64{c.DeleteBefore, c.HoldFrom} {
-		if offset < 0 || offset > f.facts.End {
-			return fmt.Errorf("it named offset %d of %s, which ends at %d", offset, f.tp, f.facts.End)
-		}
-	}
+func (f *finding) take(policy string, c sdk.Cut, err error) {
+	f.failed = cmp.Or(f.failed, err)
 	if before := storage.Offset(c.DeleteBefore); before > f.before {
 		f.before, f.why = before, fmt.Sprintf("%s: %.200s", policy, c.Reason)
 	}
 	if c.Hold {
 		f.hold = min(f.hold, storage.Offset(c.HoldFrom))
 	}
-	return nil
 }
 
 // deletable returns the end of the last segment that may go, or 0.
