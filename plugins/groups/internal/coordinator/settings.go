@@ -79,8 +79,8 @@ func SettingsFrom(v *config.Values) Settings {
 	}
 	// The largest number of minutes, a common way to say "never", is more than a Duration holds.
 	// Nothing expires on the word of a default that stands in for unreadable config.
-	if minutes := time.Duration(retention.Get(v)); minutes < config.Forever/time.Minute && (v == nil || v.Err() == nil) {
-		s.Retention = minutes * time.Minute
+	if minutes := retention.Get(v); float64(minutes) < config.Forever.Minutes() && (v == nil || v.Err() == nil) {
+		s.Retention = time.Duration(minutes) * time.Minute
 	}
 	return s
 }

@@ -167,7 +167,7 @@ func (s *simulation) sync(c *client) {
 			s.t.Fatalf("generation %d handed out %q while %+v is stored", request.Generation, r.Assignment, s.stored)
 		}
 		// A static member's partitions pass to its next process, and otherwise to nobody.
-		key, owner := fmt.Sprint(request.Generation, r.Assignment), request.InstanceID
+		key, owner := fmt.Sprintf("%d %s", request.Generation, r.Assignment), request.InstanceID
 		if owner == "" {
 			owner = request.MemberID
 		}
