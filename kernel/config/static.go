@@ -28,3 +28,9 @@ func Load(src Sources) (*Static, error) {
 func FromMap(values map[string]string) *Static {
 	return &Static{configlayer.Static{Layers: []*configlayer.Layer{configlayer.FromMap("the given settings", values)}}}
 }
+
+// Get returns the text of the highest layer that has the name, whether or not the build declares it, or "".
+func (s *Static) Get(name string) string {
+	winner, _ := s.sources.Winner(name)
+	return winner.Value
+}

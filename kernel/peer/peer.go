@@ -16,8 +16,8 @@ type Peers interface {
 	Dial(to metadata.Broker) Conn
 }
 
-// A Conn is a line to one broker, used by one goroutine at a time. Every call returns soon after
-// its context ends. The other side's refusals come back as the reasons of package refusal, and its
+// A Conn is a line to one broker, used by one goroutine at a time. Every call has a timeout of its own,
+// and returns soon after its context ends. The other side's refusals come back as the reasons of package refusal, and its
 // storage errors as storage.ErrOffline and storage.ErrOutOfRange.
 type Conn interface {
 	Control

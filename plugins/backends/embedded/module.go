@@ -24,7 +24,7 @@ type module struct{}
 func (module) Manifest() kernel.Manifest { return kernel.Manifest{Name: "embedded"} }
 
 func (module) Open(h *kernel.Host) error {
-	h.AddBackend("embedded", kernel.Backend{Open: func(context.Context) (coordination.Backend, error) {
+	h.AddBackend("embedded", kernel.Backend{Private: true, Open: func(context.Context) (coordination.Backend, error) {
 		file, err := locate(h.LogDirs())
 		if err != nil {
 			return nil, err

@@ -21,7 +21,7 @@ type module struct{ shared coordination.Backend }
 func (module) Manifest() kernel.Manifest { return kernel.Manifest{Name: "memory"} }
 
 func (m module) Open(h *kernel.Host) error {
-	h.AddBackend("memory", kernel.Backend{Open: func(context.Context) (coordination.Backend, error) {
+	h.AddBackend("memory", kernel.Backend{Private: m.shared == nil, Open: func(context.Context) (coordination.Backend, error) {
 		if m.shared != nil {
 			return m.shared, nil
 		}

@@ -1,0 +1,91 @@
+package kernel
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/kernel/config"
+)
+
+// A Backend is a way to keep the cluster's metadata.
+type Backend struct {
+	// Open is called only if the settings choose this backend. The kernel closes the result.
+	Open func(context.Context) (coordination.Backend, error)
+	// Private says that no other broker can ever reach it.
+	Private bool
+}
+
+// AddBackend hands in a backend under its name in coordination.backend.
+func (h *Host) AddBackend(name string, b Backend) { h.broker.backends[name] = b }
+
+// chooseBackend knows the settings of backends that the build may lack: to ignore one would quietly turn three brokers into three clusters.
+func chooseBackend(static *config.Static, settings *config.Values) (string, error) {
+	asked := map[string]string{} // by backend, the setting that asks for it
+	if name := backendName.Get(settings); name != "" {
+		asked[name] = backendName.Name() + "=" + name
+	}
+	for key, name := range map[string]string{"zookeeper.connect": "zookeeper", "etcd.endpoints": "etcd"} {
+		if static.Get(key) != "" {
+			asked[name] = key
+		}
+	}
+	roles := processRoles.Get(settings)
+	if key := namesAnotherNode(static, settings); key != "" {
+		asked["quorum"] = key + ", which names another node,"
+	} else if len(roles) > 0 && (!slices.Contains(roles, "broker") || !slices.Contains(roles, "controller")) {
+		asked["quorum"] = processRoles.Name() + ", which leaves a role to other nodes,"
+	}
+
+	switch names := slices.Sorted(maps.Keys(asked)); len(names) {
+	case 0:
+		return "embedded", nil
+	case 1:
+		return names[0], nil
+	default:
+		return "", fmt.Errorf("%s asks for the %s coordination backend, and %s for %s: remove one of them", asked[names[0]], names[0], asked[names[1]], names[1])
+	}
+}
+
+// namesAnotherNode returns the KRaft setting that does so, if any.
+func namesAnotherNode(static *config.Static, settings *config.Values) string {
+	own := strconv.Itoa(int(brokerID.Get(settings))) + "@"
+	if slices.ContainsFunc(quorumVoters.Get(settings), func(voter string) bool { return !strings.HasPrefix(voter, own) }) {
+		return quorumVoters.Name()
+	}
+	listeners := strings.Split(static.Get("listeners")+","+static.Get("advertised.listeners"), ",")
+	for _, server := range quorumBootstrap.Get(settings) {
+		host, port, _ := net.SplitHostPort(server)
+		loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+		if !slices.ContainsFunc(listeners, func(l string) bool {
+			l = strings.TrimSpace(l)
+			return strings.HasSuffix(l, "://"+server) || loopback && strings.HasSuffix(l, ":"+port)
+		}) {
+			return quorumBootstrap.Name()
+		}
+	}
+	return ""
+}
+
+func (b *Broker) openBackend(ctx context.Context) (coordination.Backend, error) {
+	backend, ok := b.backends[b.backendName]
+	if !ok {
+		return nil, fmt.Errorf("the settings ask for the %q coordination backend, but this build has only %s: "+
+			"change coordination.backend, zookeeper.connect, etcd.endpoints, process.roles or controller.quorum.*, or use a build that has it",
+			b.backendName, strings.Join(slices.Sorted(maps.Keys(b.backends)), ", "))
+	}
+	if b.peers == nil && !b.standalone() {
+		return nil, fmt.Errorf("a cluster on %s needs a module that reaches other brokers: add kafka.Module to main.go", b.backendName)
+	}
+	return backend.Open(ctx)
+}
+
+func (b *Broker) standalone() bool { return b.backends[b.backendName].Private }
+
+// Standalone reports whether no other broker can ever join this one. It is known once tasks start.
+func (h *Host) Standalone() bool { return h.broker.standalone() }

@@ -1,0 +1,156 @@
+package kernel
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/klamm/klamm/kernel/internal/controller"
+	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/kernel/partition"
+	"github.com/klamm/klamm/kernel/peer"
+	"github.com/klamm/klamm/kernel/refusal"
+	"github.com/klamm/klamm/storage"
+)
+
+// control is the receiving end of a peer.Conn.
+type control struct {
+	broker *Broker
+
+	mu              sync.Mutex // held throughout a command
+	controllerEpoch metadata.ControllerEpoch
+	// configured holds the topics whose config has been read, each under the id that it had then.
+	configured map[string]storage.TopicID
+	joined     bool
+}
+
+// admit refuses a command from an earlier controller, or for an earlier life of this broker.
+func (c *control) admit(f peer.Fence) error {
+	self := c.broker.self()
+	switch {
+	case self.ID == metadata.NoBroker:
+		return refusal.BrokerNotAvailable
+	case f.ControllerEpoch < c.controllerEpoch:
+		c.broker.edges.Logger.Warn("refusing a command from a deposed controller", "controller", f.Controller, "epoch", f.ControllerEpoch, "current", c.controllerEpoch)
+		return refusal.StaleControllerEpoch
+	case self.Epoch < 0 || f.BrokerEpoch < self.Epoch:
+		return refusal.StaleBrokerEpoch
+	}
+	c.controllerEpoch = f.ControllerEpoch
+	return nil
+}
+
+// loadConfig has a topic's config in force before any record or client reaches the topic.
+func (c *control) loadConfig(ctx context.Context, topics map[string]storage.TopicID) error {
+	maps.DeleteFunc(topics, func(name string, id storage.TopicID) bool { return c.configured[name] == id })
+	if len(topics) == 0 {
+		return nil
+	}
+	if err := c.broker.config.LoadTopics(ctx, slices.Sorted(maps.Keys(topics))...); err != nil {
+		return err
+	}
+	maps.Copy(c.configured, topics)
+	return nil
+}
+
+func (c *control) LeaderAndISR(ctx context.Context, cmd peer.LeaderAndISR) (peer.Failures, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.admit(cmd.Fence); err != nil {
+		return nil, err
+	}
+	topics := map[string]storage.TopicID{}
+	for _, role := range cmd.Partitions {
+		if err := checkPartition(role.ID); err != nil {
+			return nil, err
+		}
+		topics[role.ID.Topic] = role.TopicID
+	}
+	if err := c.loadConfig(ctx, topics); err != nil {
+		return nil, err
+	}
+	return c.broker.replicas.TakeRoles(cmd)
+}
+
+func (c *control) UpdateMetadata(ctx context.Context, cmd peer.UpdateMetadata) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.admit(cmd.Fence); err != nil {
+		return err
+	}
+	topics := map[string]storage.TopicID{}
+	for _, p := range cmd.Partitions {
+		if err := checkPartition(p.ID); err != nil {
+			return err
+		}
+		topics[p.ID.Topic] = p.TopicID
+	}
+	if err := c.loadConfig(ctx, topics); err != nil {
+		return err
+	}
+
+	b := c.broker
+	image := b.image.Load().Apply(cmd.Delta)
+	b.image.Store(image)
+	if cmd.Full || len(cmd.Deleted) > 0 {
+		c.dropConfig(image)
+	}
+	if cmd.Full {
+		b.replicas.Sweep(image)
+	}
+	b.newImage.Broadcast()
+	if _, live := image.Broker(b.self().ID); live && !c.joined {
+		c.joined = true
+		b.edges.Logger.Info("ready", "broker", b.self().ID, "cluster", image.ClusterID, "coordination", b.backendName)
+		close(b.ready)
+	}
+	return nil
+}
+
+func (c *control) dropConfig(image *metadata.Image) {
+	var gone []string
+	for name := range c.configured {
+		if image.Topic(name) == nil {
+			gone = append(gone, name)
+			delete(c.configured, name)
+		}
+	}
+	c.broker.config.DropTopics(gone...)
+}
+
+func (c *control) StopReplica(_ context.Context, cmd peer.StopReplica) (peer.Failures, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.admit(cmd.Fence); err != nil {
+		return nil, err
+	}
+	return c.broker.replicas.Stop(cmd.Partitions)
+}
+
+func (c *control) AlterPartition(ctx context.Context, from peer.Sender, changes []peer.ISRChange) ([]peer.ISRResult, error) {
+	return controller.Ask(ctx, c.broker.controller, func(s *controller.State) ([]peer.ISRResult, error) { return s.AlterPartition(from, changes) })
+}
+
+func (c *control) ControlledShutdown(ctx context.Context, from peer.Sender) ([]storage.TopicPartition, error) {
+	return controller.Ask(ctx, c.broker.controller, func(s *controller.State) ([]storage.TopicPartition, error) { return s.ControlledShutdown(from) })
+}
+
+func (c *control) AllocateProducerIDs(ctx context.Context, from peer.Sender) (peer.ProducerIDs, error) {
+	return controller.Ask(ctx, c.broker.controller, func(s *controller.State) (peer.ProducerIDs, error) { return s.AllocateProducerIDs(from) })
+}
+
+func (c *control) NewFetchSession(r partition.Reader) partition.FetchSession {
+	return c.broker.replicas.NewFetchSession(r)
+}
+
+func (c *control) ListOffset(_ context.Context, r partition.Reader, tp storage.TopicPartition, epoch storage.LeaderEpoch, timestamp int64) (storage.Offset, error) {
+	leader, err := c.broker.replicas.Leader(tp, epoch)
+	if err != nil {
+		return storage.NoOffset, err
+	}
+	found, err := leader.ListOffset(r, timestamp)
+	return found.Offset, err
+}
+
+func (c *control) Close() {}

@@ -1,0 +1,131 @@
+package kernel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/kernel/internal/membership"
+	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/kernel/refusal"
+)
+
+// connected returns the session, unless a call on it would have to wait.
+func (b *Broker) connected() (coordination.Session, error) {
+	if s := b.session.Load(); s != nil {
+		if state, _ := (*s).State(); state == coordination.Connected {
+			return *s, nil
+		}
+	}
+	return nil, refusal.CoordinationUnavailable
+}
+
+// join opens a session, makes sure that it leads to this broker's cluster, and reads the dynamic config.
+func (b *Broker) join(ctx context.Context) (coordination.Session, error) {
+	s, err := b.backend.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.identify(ctx, s); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := b.config.Attach(ctx, s, int32(b.self().ID)); err != nil {
+		return nil, errors.Join(fmt.Errorf("read the dynamic config: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func (b *Broker) identify(ctx context.Context, s coordination.Session) error {
+	stored, wanted := b.store.Identity(), clusterID.Get(b.settings())
+	random, err := b.randomID()
+	if err != nil {
+		return err
+	}
+	cluster, err := membership.JoinCluster(ctx, s, stored.ClusterID, cmp.Or(wanted, random.String()))
+	if err != nil || b.self().ID != metadata.NoBroker {
+		return err
+	}
+	if wanted != "" && wanted != cluster {
+		return fmt.Errorf("cluster.id is %q, but this is cluster %s: correct or remove the setting", wanted, cluster)
+	}
+	if guarded, err := membership.HasACLs(ctx, s); err != nil || guarded && b.authorizer == nil {
+		return cmp.Or(err, errors.New("the cluster has ACLs, but nothing in this build enforces them: use a build with an authorizer, or remove them"))
+	}
+
+	id := metadata.BrokerID(brokerID.Get(b.settings()))
+	switch {
+	case id != metadata.NoBroker:
+	case stored.BrokerID >= 0:
+		id = metadata.BrokerID(stored.BrokerID)
+	case b.standalone():
+		id = 1
+	default:
+		if id, err = membership.NextBrokerID(ctx, s, reservedIDs.Get(b.settings())); err != nil {
+			return err
+		}
+	}
+	if err := b.store.Claim(cluster, int32(id)); err != nil {
+		return err
+	}
+	b.id.Store(int64(id))
+	b.image.Store(&metadata.Image{ClusterID: cluster, Controller: metadata.NoBroker})
+	return nil
+}
+
+// stayJoined goes from one session to the next until ctx ends. In between, the replicas keep their roles.
+func (b *Broker) stayJoined(ctx context.Context, s coordination.Session) error {
+	var backoff wake.Backoff
+	for {
+		err := errors.Join(b.attend(ctx, s), s.Close())
+		for s = nil; s == nil; {
+			if conflict := membership.Conflict(""); ctx.Err() != nil || errors.As(err, &conflict) {
+				return err
+			}
+			b.edges.Logger.Warn("out of touch with the cluster's metadata; leaders keep serving", "reason", err)
+			wake.Sleep(ctx, backoff.Next())
+			s, err = b.join(ctx)
+		}
+	}
+}
+
+// attend does a member's duties for as long as one session lasts.
+func (b *Broker) attend(ctx context.Context, s coordination.Session) error {
+	b.session.Store(&s)
+	defer b.session.Store(nil)
+	self := metadata.Broker{ID: b.self().ID, Rack: brokerRack.Get(b.settings()), Endpoints: b.endpoints}
+	member := membership.Member{
+		Session: s, Self: znode.Registration{Broker: self, Directory: b.store.Identity().DirectoryID},
+		Registered: func(epoch metadata.BrokerEpoch) { b.epoch.Store(int64(epoch)) },
+		Now:        b.edges.Now, Logger: b.edges.Logger,
+	}
+	if err := member.Register(ctx); err != nil {
+		return err
+	}
+
+	duties, ctx := errgroup.WithContext(ctx)
+	duties.Go(func() error { return member.Stay(ctx) })
+	duties.Go(func() error { return b.config.Follow(ctx) })
+	duties.Go(func() error { return b.controller.Campaign(ctx, self.ID, s, b.backend.Limits()) })
+	duties.Go(func() error { return b.reportDisks(ctx, s) })
+	return duties.Wait()
+}
+
+// reportDisks tells the controller of log folders that go offline. After a new session it finds out by itself.
+func (b *Broker) reportDisks(ctx context.Context, s coordination.Session) error {
+	for {
+		select {
+		case <-b.diskFailed:
+			if _, err := s.Commit(ctx, coordination.CreateSequential(znode.NewDiskEvent, znode.EncodeDiskEvent(b.self().ID))); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
