@@ -249,6 +249,22 @@ func TestPolicyMayOnlyRank(t *testing.T) {
 	}, ranker)
 }
 
+func TestWinnerOutlivesALoserThatCameLater(t *testing.T) {
+	inRig(t, func(r *rig) {
+		log := r.topic("t", "cleanup.policy=highest-version", "delete.retention.ms=60000", eager)
+		log.Configure(storage.LogConfig{SegmentBytes: 100}) // No two segments merge.
+		r.write(log, "a;v:9 |")
+		r.start()
+		r.stop()
+		r.wait(time.Hour)
+		r.write(log, "a=old;v:1 |")
+		r.disk.Fail(faultfs.Write, "01.log.cleaned", syscall.ENOSPC) // Every pass ends after the first segment.
+		r.start()
+		r.wait(time.Hour)
+		r.want(log, "a a=old")
+	})
+}
+
 func TestDeletedRecordOutranksNothing(t *testing.T) {
 	inRig(t, func(r *rig) {
 		log := r.topic("t", "cleanup.policy=highest-version")
