@@ -18,8 +18,8 @@ type standing struct {
 	rank, winner int64
 	// unseen counts the versions that have yet to be decided.
 	unseen int64
-	// lingers is set when a loser is staying, and beyond when one lies outside the pass.
-	lingers, beyond bool
+	// Some loser is staying, comes after the winner, or lies beyond the end of the pass.
+	lingers, trails, beyond bool
 	// doomed is set when the winner is to go, and forced when that overrides holds.
 	doomed, forced bool
 }
@@ -106,7 +106,8 @@ func (t *table) count(ctx context.Context) error {
 		return err
 	}
 	for i, s := range t.standings {
-		if s.unseen++; s.unseen == 1 || ranks[i] >= s.rank {
+		s.unseen++
+		if s.trails = s.unseen > 1 && ranks[i] < s.rank; !s.trails {
 			s.rank, s.winner = ranks[i], t.reader.Records[i].Offset
 		}
 	}
@@ -193,7 +194,7 @@ func (p *pass) winnerMayGo(r *gather.Record, s *standing, forced bool) bool {
 	if !forced && (r.Tombstone && !r.Expired || s.beyond) {
 		return false
 	}
-	if s.lingers || p.ranker != nil && s.unseen > 0 {
+	if s.lingers || s.trails {
 		s.doomed, s.forced, p.doomed = true, forced, true
 		return false
 	}
