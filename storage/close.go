@@ -58,7 +58,7 @@ func (f *folder) shutDown() error {
 		f.newEntries.Store(true)
 		err = errors.Join(err, f.syncEntries())
 	}
-	if errors.Is(err, ErrDiskFull) && f.err() == nil {
+	if errors.Is(err, ErrDiskFull) && f.isOnline() {
 		f.store.logger.Warn("The disk is full, so the next start has to recover the logs", "folder", f.path)
 		return nil
 	}

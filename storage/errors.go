@@ -25,7 +25,7 @@ var (
 )
 
 // Damage is a stretch of a segment file that holds no valid batch. As an error it matches [ErrDamaged].
-type Damage struct {
+type Damage struct { //nolint:errname // It is a report first, which Log.Damage lists.
 	File            string
 	Position, Bytes int64
 	From, Below     Offset // The records that can't be read have offsets in [From, Below).

@@ -160,7 +160,6 @@ func records(count int, timestamp int64) []batch.Record {
 	return list
 }
 
-// plain returns a batch of 201 bytes if it has two records.
 func plain(count int, timestamp int64) batch.View {
 	return batch.Build(batch.BuildOptions{}, records(count, timestamp)...)
 }

@@ -39,6 +39,8 @@ func (f *folder) err() error {
 	return nil
 }
 
+func (f *folder) isOnline() bool { return f.offline.Load() == nil }
+
 // takeOffline stops all use of the folder until the next start.
 func (f *folder) takeOffline(cause error) error {
 	err := fmt.Errorf("%w: %s: %s", ErrOffline, f.path, cause.Error()) // Not %w: it mustn't pass for a full disk.
@@ -48,6 +50,8 @@ func (f *folder) takeOffline(cause error) error {
 	}
 	return f.err()
 }
+
+func isMissing(err error) bool { return errors.Is(err, os.ErrNotExist) }
 
 func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 

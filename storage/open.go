@@ -96,7 +96,7 @@ func (s *Store) open(o Options) error {
 	// The first look is before the lock, which makes a file. The second counts.
 	for _, step := range []func(*folder) error{(*folder).readIdentity, (*folder).acquire, (*folder).readIdentity} {
 		for _, f := range s.folders {
-			if f.err() == nil {
+			if f.isOnline() {
 				if err := step(f); err != nil {
 					return err
 				}
@@ -134,7 +134,7 @@ func (f *folder) acquire() error {
 
 // unlessOffline drops an error that only says that the folder has failed, since the others go on without it.
 func (f *folder) unlessOffline(err error) error {
-	if f.err() != nil {
+	if !f.isOnline() {
 		return nil
 	}
 	return err
@@ -223,7 +223,7 @@ func (f *folder) find(config LogConfig) ([]foundLog, error) {
 
 func (l foundLog) recover() error {
 	f := l.folder
-	if f.err() != nil {
+	if !f.isOnline() {
 		return nil
 	}
 	if err := l.load(l.noted, l.clean); err != nil {

@@ -167,7 +167,8 @@ func TestBatchesYieldsARangeAcrossSegments(t *testing.T) {
 	check(t, f.AdvanceStart(4))
 	wantAll(t, "the batches", must(collect(f, 0, everything, func() { f.fill(1) })), evens(4, 50)...)
 	wantAll(t, "the batches", must(collect(f, 7, 41, func() {})), evens(6, 40)...)
-	for b := range f.Batches(0, everything) {
+	for b, err := range f.Batches(0, everything) {
+		check(t, err)
 		want(t, "the first batch", b.BaseOffset(), 4)
 		break
 	}

@@ -24,6 +24,9 @@ func (l *Log) load(noted [checkpointKinds]Offset, clean bool) error {
 		return err
 	}
 	if len(l.segments) == 0 {
+		if err := l.forget(); err != nil {
+			return err
+		}
 		seg, err := l.createSegment(noted[logStarts])
 		if err != nil {
 			return err
@@ -158,6 +161,7 @@ func (l *Log) replaySegment(i int, from Offset, r recovery) error {
 	if err := seg.absorb(read); err != nil {
 		return err
 	}
+	seg.dirty = seg.dirty || seg.size > 0 && !seg.indexesFlushed()
 	l.producers.lastStable(l.watermark) // It forgets the transactions that are long over.
 
 	switch lostEnd := !isLast && read.mayTear && r.point <= seg.end && seg.end < old.end; {
@@ -203,9 +207,6 @@ func (l *Log) reopen(old *segment, from Offset, r recovery) (*segment, error) {
 		valid, previous = valid && previous < entry.LastOffset, entry.LastOffset
 		return (valid || trusted == endless) && entry.LastOffset < trusted
 	})
-	for _, x := range seg.indexes() {
-		seg.dirty = seg.dirty || !x.Flushed()
-	}
 	return seg, err
 }
 
@@ -237,12 +238,9 @@ func (l *Log) closeDamagedEnd(r recovery) error {
 		if seg.end >= r.point {
 			return nil
 		}
-		// Bytes that are no batch stand in for the missing ones, or the next start would see an innocent gap.
-		if err := seg.file.Resize(seg.size + batch.HeaderSize); err != nil {
+		if err := seg.markMissing(r.point); err != nil {
 			return err
 		}
-		seg.damage = append(seg.damage, Damage{File: seg.file.Path(), Position: seg.size, Bytes: batch.HeaderSize, From: seg.end})
-		seg.size += batch.HeaderSize
 	}
 	damage := &seg.damage[len(seg.damage)-1]
 	if damage.Below = r.point; !r.clean || damage.From >= r.point {

@@ -3,8 +3,8 @@ package storage
 import (
 	"encoding/binary"
 	"errors"
-	"io/fs"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/klamm/klamm/storage/batch"
@@ -120,6 +120,10 @@ func (s *segment) flushIndexes() error {
 	return nil
 }
 
+func (s *segment) indexesFlushed() bool {
+	return !slices.ContainsFunc(s.indexes(), func(x *index.Index) bool { return !x.Flushed() })
+}
+
 // spillIndexes bounds the entries that wait in memory.
 func (s *segment) spillIndexes() error {
 	return errors.Join(s.offsets.Spill(), s.times.Spill(), s.aborts.Spill())
@@ -150,7 +154,7 @@ func (s *Store) removeFiles(seg *segment, stage string) error {
 
 // remove removes a file if it is there.
 func (s *Store) remove(path string) error {
-	if err := s.fs.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+	if err := s.fs.Remove(path); !isMissing(err) {
 		return err
 	}
 	return nil

@@ -160,7 +160,7 @@ func (s *Store) homeFor(id TopicPartition) (home *folder, err error) {
 		return nil, errors.Join(ErrExists, l.Err())
 	}
 	for _, f := range s.folders {
-		if f.err() == nil && (home == nil || f.logCount < home.logCount) {
+		if f.isOnline() && (home == nil || f.logCount < home.logCount) {
 			home = f
 		}
 	}
@@ -249,7 +249,7 @@ func (s *Store) ExpireProducers(before time.Time) {
 func (s *Store) eachOnline(do func(*folder) error) error {
 	var errs []error
 	for _, f := range s.folders {
-		if f.err() == nil {
+		if f.isOnline() {
 			errs = append(errs, do(f))
 		}
 	}

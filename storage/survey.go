@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"github.com/klamm/klamm/storage/batch"
@@ -63,126 +62,6 @@ func (s *segment) endsInDamage() bool {
 	return n > 0 && s.damage[n-1].Position+s.damage[n-1].Bytes == s.size
 }
 
-// adopt takes over an index's file. A file that is missing or ends inside an entry is suspect.
-func (s *Store) adopt(x *index.Index) error {
-	info, err := s.fs.Stat(x.File().Path())
-	if err == nil && !x.Adopt(info.Size()) {
-		return errSuspect
-	}
-	return err
-}
-
-// adoptAborts takes over the .txnindex. It can't be rebuilt from one segment, so its whole entries count.
-func (s *Store) adoptAborts(seg *segment) error {
-	if !seg.hasAborts {
-		return nil
-	}
-	if err := s.adopt(&seg.aborts); !errors.Is(err, errSuspect) {
-		return err
-	}
-	return nil
-}
-
-// resume makes a blank segment know what its index files know, so that absorb goes on from their last entry.
-// If trusted is less than endless, then only the entries below it were synced.
-func (s *Store) resume(seg *segment, size int64, trusted Offset) error {
-	for _, x := range []*index.Index{&seg.offsets, &seg.times} {
-		if err := s.adopt(x); err != nil && (trusted == endless || !errors.Is(err, errSuspect)) {
-			return err
-		}
-	}
-	if trusted < endless {
-		if err := seg.trimIndexes(trusted); err != nil {
-			return err
-		}
-	}
-	rawOffset, offsetErr := seg.offsets.Last()
-	rawTime, timeErr := seg.times.Last()
-	if err := errors.Join(offsetErr, timeErr); err != nil {
-		return err
-	}
-	known := *seg
-	known.size, known.end = size, seg.reach()
-	if rawTime != nil {
-		seg.newest = seg.timeEntry(rawTime)
-		seg.timed = seg.newest.timestamp
-		if err := known.confirm(seg.newest); err != nil {
-			return err
-		}
-	}
-	if rawOffset == nil {
-		return nil
-	}
-	return seg.skipTo(&known, seg.offsetEntry(rawOffset))
-}
-
-// trimIndexes keeps the entries below an offset, as far as they rise. Behind them may be zeros, which Kafka
-// preallocates and a power loss leaves.
-func (s *segment) trimIndexes(below Offset) error {
-	lastOffset, lastTime := offsetEntry{s.base - 1, 0}, timeEntry{noTimestamp, s.base - 1}
-	return errors.Join(
-		s.offsets.KeepWhile(func(raw []byte) bool {
-			previous := lastOffset
-			lastOffset = s.offsetEntry(raw)
-			return previous.last < lastOffset.last && lastOffset.last < below && previous.position < lastOffset.position
-		}),
-		s.times.KeepWhile(func(raw []byte) bool {
-			previous := lastTime
-			lastTime = s.timeEntry(raw)
-			return previous.offset < lastTime.offset && lastTime.offset < below && previous.timestamp < lastTime.timestamp
-		}))
-}
-
-// skipTo takes the batches before an indexed one on trust, to be checked when they are first read.
-func (s *segment) skipTo(known *segment, entry offsetEntry) error {
-	scan := known.scanner(0)
-	defer scan.close()
-	first, err := scan.header()
-	if err != nil {
-		return err
-	}
-	s.firstTimestamp = first.MaxTimestamp()
-	if err := scan.jump(entry); err != nil {
-		return err
-	}
-	indexed, err := scan.header()
-	if err != nil {
-		return err
-	}
-	if indexed.MaxTimestamp() > s.timed { // The time index has lost its end.
-		return errSuspect
-	}
-	s.size, s.end, s.indexedAt = entry.position, scan.next, entry.position
-	s.trustedFrom, s.verified = entry.position, new(spans)
-	return nil
-}
-
-// describe reads the ends of a sealed segment's files, when it is first needed.
-func (l *Log) describe(live *segment, known *segment, indexInterval int32) error {
-	seg := l.store.blank(known)
-	err := errors.Join(l.store.resume(seg, known.size, endless), l.store.adoptAborts(seg))
-	if err == nil {
-		err = seg.absorb(reading{size: known.size, limit: known.end, indexInterval: indexInterval})
-	}
-	if err == nil && len(seg.damage) > 0 {
-		err = errSuspect
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i := slices.Index(l.segments, live)
-	if i < 0 || l.closed {
-		err = filepool.ErrGone
-	}
-	if err != nil {
-		seg.dropIndexes()
-		return err
-	}
-	seg.seal(live.end)
-	seg.marked, seg.snapshot = live.marked, live.snapshot
-	l.segments[i] = seg
-	return nil
-}
-
 // survey reads a whole segment. If it finds new damage or the indexes wrong, a segment that knows better takes its
 // place. Appends wait only while the part that they added meanwhile is read.
 func (l *Log) survey(live *segment, throttle func(bytes int) error) error {
@@ -202,6 +81,7 @@ func (l *Log) survey(live *segment, throttle func(bytes int) error) error {
 
 	l.upkeep.acquire()
 	defer l.upkeep.release()
+	lostEnd := !known.described && l.store.hasLostEnd(seg, known.end)
 	if err := l.lock(); err != nil {
 		return err
 	}
@@ -213,7 +93,49 @@ func (l *Log) survey(live *segment, throttle func(bytes int) error) error {
 	if err := seg.absorb(reading{size: live.size, limit: live.end, indexInterval: interval}); err != nil {
 		return err
 	}
+	if lostEnd {
+		if err := seg.markMissing(live.end); err != nil {
+			return l.folder.failed(err)
+		}
+		if err := l.folder.sync(seg.file.Sync); err != nil { // Before the indexes that showed it are rewritten.
+			return err
+		}
+	}
 	return l.install(i, seg)
+}
+
+// hasLostEnd reports whether the old indexes of a surveyed segment know of batches behind its last. Without them,
+// a file that was cut between two batches looks like one whose last batches were compacted away.
+func (s *Store) hasLostEnd(seg *segment, limit Offset) bool {
+	if seg.end == limit {
+		return false
+	}
+	old := s.blank(seg)
+	defer old.dropIndexes()
+	last := func(x *index.Index) []byte {
+		if s.adopt(x) != nil {
+			return nil
+		}
+		raw, _ := x.Last() // An index that can't be read proves nothing.
+		return raw
+	}
+	isBehind := func(offset Offset) bool { return seg.end <= offset && offset < limit }
+	if raw := last(&old.offsets); raw != nil && isBehind(old.offsetEntry(raw).last) && old.offsetEntry(raw).position >= max(seg.size, 1) {
+		return true
+	}
+	raw := last(&old.times)
+	return raw != nil && isBehind(old.timeEntry(raw).offset) && old.timeEntry(raw).timestamp > max(seg.newest.timestamp, 0)
+}
+
+// markMissing notes that the records from the segment's end to an offset are lost. Bytes that are no batch stand in
+// for them, or the next start would see an innocent gap.
+func (s *segment) markMissing(below Offset) error {
+	if err := s.file.Resize(s.size + batch.HeaderSize); err != nil {
+		return err
+	}
+	s.damage = append(s.damage, Damage{s.file.Path(), s.size, batch.HeaderSize, s.end, below})
+	s.size += batch.HeaderSize
+	return nil
 }
 
 // install puts a surveyed segment in the place of the one that it was made from.
@@ -274,6 +196,3 @@ func sameEntries(a, b *index.Index) bool {
 	}
 	return true
 }
-
-// isMissing reports whether err says that a file isn't there.
-func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

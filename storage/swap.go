@@ -169,12 +169,17 @@ func (r *replacement) exchange() error {
 	if err := r.stepIn(r.place()); err != nil {
 		return err
 	}
-	for i := range r.group {
-		if err := l.store.removeFiles(r.group[i].live, deletedStage); err != nil {
-			return err
-		}
+	if err := errors.Join(l.pruneSnapshots(), l.syncEntries()); err != nil {
+		return err
 	}
-	return errors.Join(l.pruneSnapshots(), l.syncEntries())
+	group := r.group
+	l.store.chores.do(func() {
+		for i := range group {
+			// No file that matters ever has such a name, and the next start removes what is left.
+			_ = l.store.removeFiles(group[i].live, deletedStage)
+		}
+	})
+	return nil
 }
 
 // stepIn is the part of the swap that appends and reads wait for. Old files are only renamed, as removing a large

@@ -154,10 +154,10 @@ func (l *Log) reset(start Offset) error {
 
 // wipe replaces the log's files with an empty segment.
 func (l *Log) wipe(start Offset) error {
-	if err := l.removeSnapshots(func(Offset) bool { return true }); err != nil {
+	if err := l.dropSegments(0); err != nil {
 		return err
 	}
-	if err := errors.Join(l.dropSegments(0), l.store.remove(filepath.Join(l.path, epochsFile))); err != nil {
+	if err := l.forget(); err != nil {
 		return err
 	}
 	seg, err := l.createSegment(start)
@@ -171,4 +171,12 @@ func (l *Log) wipe(start Offset) error {
 	l.start, l.watermark, l.synced, l.cleanedBelow, l.unsettledBytes = start, start, start, 0, 0
 	l.publish()
 	return nil
+}
+
+// forget removes the snapshots and the epochs of a log that has no segment left.
+func (l *Log) forget() error {
+	if err := l.removeSnapshots(func(Offset) bool { return true }); err != nil {
+		return err
+	}
+	return l.store.remove(filepath.Join(l.path, epochsFile))
 }

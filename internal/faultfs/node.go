@@ -180,7 +180,9 @@ type info struct {
 	modified time.Time
 }
 
-func (n *node) info(name string) info { return info{name, int64(len(n.data)), n.isFolder(), n.modified} }
+func (n *node) info(name string) info {
+	return info{name, int64(len(n.data)), n.isFolder(), n.modified}
+}
 
 func (i info) Name() string       { return i.name }
 func (i info) Size() int64        { return i.size }
