@@ -1,4 +1,4 @@
-// Klamm is a Kafka-compatible broker. This is its default build: a list of modules.
+// Command klamm is the standard build of Klamm. To compose your own, copy this file and edit the list.
 package main
 
 import (
@@ -18,12 +18,14 @@ func main() { cli.Main(modules()...) }
 
 func modules() []kernel.Module {
 	return []kernel.Module{
-		kafka.Module,
-		groups.Module,
-		cluster.Module,
 		embedded.Module,
 		memory.Module,
 		zookeeper.Module,
+
+		kafka.Module,
+		groups.Module,
+		cluster.Module,
+
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),
 	}
