@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/sdk"
@@ -25,29 +24,6 @@ func (e *PolicyError) Error() string { return fmt.Sprintf("policy %s: %.500s", e
 func BlamesPolicy(err error) bool {
 	_, ok := errors.AsType[*PolicyError](err)
 	return ok
-}
-
-// Cuts asks a retention policy about the partitions in one log folder, and calls
-// each with its answer for every one of them, or with a [PolicyError].
-func Cuts(ctx context.Context, calls *plugincall.Caller, p *sdk.Plugin, dir string, disk sdk.Disk, each func(i int, cut sdk.Cut, err error)) {
-	// The policy gets a copy, so that it can't change what its answers are checked against.
-	partitions, cuts := disk.Partitions, make([]sdk.Cut, len(disk.Partitions))
-	disk.Partitions = slices.Clone(partitions)
-	for i := range partitions {
-		disk.Partitions[i].Segments = slices.Clone(partitions[i].Segments)
-	}
-	type subject struct{ policy, dir string }
-	err := calls.Call(ctx, subject{p.Name, dir}, func(ctx context.Context) error { return p.Retention.Decide(ctx, disk, cuts) })
-	for i, partition := range partitions {
-		if err != nil {
-			each(i, sdk.Cut{}, &PolicyError{p.Name, err})
-		} else if cut := cuts[i]; min(cut.DeleteBefore, cut.HoldFrom) < 0 || max(cut.DeleteBefore, cut.HoldFrom) > partition.End {
-			each(i, sdk.Cut{}, &PolicyError{p.Name, fmt.Errorf("it named the offsets %d and %d of partition %d, which ends at %d",
-				cut.DeleteBefore, cut.HoldFrom, partition.Index, partition.End)})
-		} else {
-			each(i, cut, nil)
-		}
-	}
 }
 
 // A Question is what a compaction policy is asked about a chunk. Batch lacks only the records.

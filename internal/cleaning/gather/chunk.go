@@ -22,7 +22,7 @@ type Record struct {
 	Horizon   int64
 	Tombstone bool
 
-	// The user of the chunk fills in these.
+	// These are filled in later, for a topic that is a table of keys.
 	Expired   bool
 	Outranked int64
 }

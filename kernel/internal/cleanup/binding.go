@@ -20,6 +20,7 @@ type binding struct {
 	facts                 sdk.Values
 	retention, compaction []policy
 	ranker                *policy
+	needs                 sdk.Fields
 	// table is set when records are weighed against the other versions of their key.
 	table bool
 	// overrides is set when a compaction policy overrides holds.
@@ -100,7 +101,9 @@ func (b *binding) add(p policy) error {
 	b.compaction = append(b.compaction, p)
 	b.table = b.table || c.Needs&sdk.NeedStanding != 0 || c.Rank != nil
 	b.overrides = b.overrides || c.OverridesHolds
-	b.custom = b.custom || p.Name != compactPolicy
+	if b.needs |= c.Needs; p.Name != compactPolicy {
+		b.custom, b.needs = true, b.needs|sdk.NeedValue // The old value tells a replacement from a repeat.
+	}
 	if c.Rank != nil {
 		if b.ranker != nil {
 			return fmt.Errorf("%s and %s both rank a key's versions, and a topic can have only one such policy", b.ranker.Name, p.Name)

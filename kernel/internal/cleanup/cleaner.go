@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/cleaning/gather"
+	"github.com/klamm/klamm/internal/cleaning/health"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/storage"
 )
@@ -125,7 +126,7 @@ func (c *cleaner) withHolds(ctx context.Context, candidate *finding) *finding {
 		c.findings = map[*storage.Log]*finding{}
 		for _, f := range c.survey(ctx) {
 			if c.findings[f.Log] = f; f.failed != nil && ctx.Err() == nil {
-				c.report(f.tp.Topic, f.binding, surveySource, f.failed)
+				c.health.Report(f.tp.Topic, health.Survey, health.Outcome{Signature: f.signature, Err: f.failed})
 			}
 		}
 		c.surveyed = time.Now()
@@ -135,8 +136,7 @@ func (c *cleaner) withHolds(ctx context.Context, candidate *finding) *finding {
 
 // start begins a pass if the log still needs one, now that its holds are known. The pass releases the slot.
 func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *finding) bool {
-	log := candidate.Log
-	f, s := c.withHolds(ctx, candidate), c.schedules[log]
+	f, s := c.withHolds(ctx, candidate), c.schedules[candidate.Log]
 	// A partition that failed may plan again while its topic is unhealthy: that is how it recovers.
 	if f == nil || f.failed != nil || f.signature != s.signature || !s.failed && !c.stands(f) {
 		return false
@@ -147,7 +147,7 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	c.mu.Lock()
-	c.running[log] = runningPass{f.binding, cancel}
+	c.running[f.Log] = runningPass{f.binding, cancel}
 	c.mu.Unlock()
 	if !cleanerOn(c.Config.Current().Broker()) || !f.sameAs(c.bind(f.tp.Topic)) {
 		cancel() // The change came before the handler could see this pass.
@@ -156,7 +156,7 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 		defer c.compactors.Release()
 		c.compact(ctx, p, s)
 		c.mu.Lock()
-		delete(c.running, log)
+		delete(c.running, f.Log)
 		c.mu.Unlock()
 		if ctx.Err() != nil {
 			c.cleanerBell.Ring() // The log was passed over while this pass wound down.
@@ -170,7 +170,7 @@ func (e *Engine) compact(ctx context.Context, p *pass, s *schedule) {
 	began := time.Now()
 	err := p.plan(ctx)
 	if (err == nil || gather.BlamesPolicy(err)) && ctx.Err() == nil {
-		e.report(p.tp.Topic, p.binding, source(p.tp.Partition), err)
+		e.health.Report(p.tp.Topic, health.Source(p.tp.Partition), health.Outcome{Signature: p.signature, Err: err})
 	}
 	if err == nil && !e.stands(p.finding) {
 		s.failed, s.due = false, p.now

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klamm/klamm/internal/cleaning/health"
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/internal/wake"
@@ -53,6 +54,7 @@ type Engine struct {
 	Options
 	policies map[string]*sdk.Plugin
 	calls    plugincall.Caller
+	health   *health.Board
 
 	deleters, compactors       *limit.Slots
 	rate                       limit.Rate
@@ -61,7 +63,6 @@ type Engine struct {
 	mu       sync.Mutex
 	snapshot *config.Snapshot // What bindings were made from.
 	bindings map[*config.Values]*binding
-	faults   map[string]map[source]fault // By topic.
 	running  map[*storage.Log]runningPass
 	warned   bool // That the cleaner is off.
 }
@@ -79,7 +80,7 @@ func New(o Options) *Engine {
 		Options: o, policies: map[string]*sdk.Plugin{},
 		deleters: limit.NewSlots(1), compactors: limit.NewSlots(1),
 		retentionBell: wake.NewBell(), cleanerBell: wake.NewBell(),
-		faults: map[string]map[source]fault{}, running: map[*storage.Log]runningPass{},
+		health: health.NewBoard(o.Logger), running: map[*storage.Log]runningPass{},
 	}
 	for _, p := range o.Plugins {
 		if p.Retention != nil || p.Compaction != nil {
@@ -133,49 +134,8 @@ func (e *Engine) resize() {
 	}
 }
 
-// A source is what found a fault: compaction of the partition with that index, or a survey.
-type source int32
-
-const surveySource source = -1
-
-// A fault is a policy's failure. It ends when its source next succeeds, or when
-// the topic's policies or their settings change.
-type fault struct {
-	signature string
-	err       error
-}
-
 // Health returns why nothing is being removed from a topic, or nil.
 func (e *Engine) Health(topic string) error {
 	b := e.bind(topic)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, f := range e.faults[topic] {
-		if f.signature == b.signature {
-			return cmp.Or(b.err, f.err)
-		}
-	}
-	return b.err
-}
-
-// report records how a source fared, and logs it if that is news.
-func (e *Engine) report(topic string, b *binding, from source, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	old, failed := e.faults[topic][from]
-	switch {
-	case err != nil:
-		if !failed || old.signature != b.signature {
-			e.Logger.Error("a cleanup policy is failing, so nothing is removed from its topic", "topic", topic, "error", err)
-		}
-		if e.faults[topic] == nil {
-			e.faults[topic] = map[source]fault{}
-		}
-		e.faults[topic][from] = fault{b.signature, err}
-	case failed:
-		if delete(e.faults[topic], from); len(e.faults[topic]) == 0 {
-			delete(e.faults, topic)
-			e.Logger.Info("a topic's cleanup policies work again", "topic", topic)
-		}
-	}
+	return cmp.Or(b.err, e.health.Err(topic, b.signature))
 }

@@ -57,18 +57,6 @@ func (e *Engine) newPass(f *finding) *pass {
 	return p
 }
 
-// needs returns the parts of a record that the topic's policies need. A policy
-// that may replace values implies the old ones, to tell a change from a repeat.
-func (p *pass) needs() (needs sdk.Fields) {
-	for _, policy := range p.compaction {
-		needs |= policy.Compaction.Needs
-	}
-	if p.custom {
-		needs |= sdk.NeedValue
-	}
-	return needs
-}
-
 // question returns nil for no policy.
 func (p *pass) question(policy *policy) *gather.Question {
 	if policy == nil {
@@ -123,7 +111,7 @@ func (p *pass) horizon() int64 { return p.now + deleteRetention.Get(p.values).Mi
 // probe tries the compaction policies on the log's first records, and returns their failure.
 func (p *pass) probe(ctx context.Context) (err error) {
 	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate); err == nil {
-		err = p.reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs(), func() error {
+		err = p.reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, func() error {
 			if _, err := p.reader.Ranks(ctx, p.question(p.ranker)); err != nil {
 				return err
 			}

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/klamm/klamm/internal/cleaning/gather"
+	"github.com/klamm/klamm/internal/cleaning/health"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 )
@@ -40,17 +39,19 @@ func (e *Engine) newFinding(r Replica) *finding {
 // retain deletes what the retention policies allow.
 func (e *Engine) retain(ctx context.Context) {
 	findings, failing := e.survey(ctx), map[string]bool{}
+	outcomes := map[storage.TopicPartition]health.Outcome{}
 	for _, f := range findings {
 		// Compaction may never have run on the topic. Its policies must show that they work first.
 		if f.custom && f.failed == nil && !failing[f.tp.Topic] && f.deletable() > storage.Offset(f.facts.Start) {
 			f.failed = e.newPass(f).probe(ctx)
 			failing[f.tp.Topic] = f.failed != nil
 		}
+		outcomes[f.tp] = health.Outcome{Signature: f.signature, Err: f.failed}
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	e.reportSurvey(findings)
+	e.health.ReportSurvey(outcomes)
 
 	var work sync.WaitGroup
 	defer work.Wait()
@@ -71,43 +72,22 @@ func (e *Engine) retain(ctx context.Context) {
 	}
 }
 
-// survey asks every retention policy about its partitions, a disk at a time.
-func (e *Engine) survey(ctx context.Context) []*finding {
-	type question struct{ policy, dir string }
-	var findings []*finding
-	questions := map[question][]*finding{}
+// survey asks every replica's retention policies about it. It changes nothing.
+func (e *Engine) survey(ctx context.Context) (findings []*finding) {
+	survey := gather.Survey{Calls: &e.calls, Committed: e.Committed}
 	for _, r := range e.Replicas() {
 		f := e.newFinding(r)
 		findings = append(findings, f)
-		if f.failed = f.err; f.failed == nil && len(f.retention) > 0 {
-			f.facts = gather.Partition(r.Log)
-			for _, p := range f.retention {
-				q := question{p.Name, r.Log.Dir()}
-				questions[q] = append(questions[q], f)
-			}
-		}
-	}
-	dirs, groups := e.Dirs(), gather.Groups{Fetch: e.Committed}
-	for q, about := range questions {
-		disk := sdk.Disk{Now: e.Now().UnixMilli()}
-		i := slices.IndexFunc(dirs, func(d storage.Dir) bool { return d.Path == q.dir })
-		if i < 0 || dirs[i].Err != nil {
-			for _, f := range about {
-				f.hold = 0 // The folder is offline.
-			}
+		if f.failed = f.err; f.failed != nil || len(f.retention) == 0 {
 			continue
 		}
-		disk.TotalBytes, disk.FreeBytes = dirs[i].TotalBytes, dirs[i].FreeBytes
-		slices.SortFunc(about, func(a, b *finding) int { return a.tp.Compare(b.tp) })
-		for _, f := range about {
-			p := f.retention[slices.IndexFunc(f.retention, func(p policy) bool { return p.Name == q.policy })]
-			facts := f.facts
-			facts.Topic = f.topicFor(p, f.tp.Topic)
-			facts.Commits = groups.Commits(ctx, p.settings.List(p.Retention.GroupsSetting), facts)
-			disk.Partitions = append(disk.Partitions, facts)
+		f.facts = gather.Partition(r.Log)
+		for _, p := range f.retention {
+			f.facts.Topic = f.topicFor(p, f.tp.Topic)
+			survey.Add(p.Plugin, r.Log.Dir(), f.facts, func(c sdk.Cut, err error) { f.take(p.Name, c, err) })
 		}
-		gather.Cuts(ctx, &e.calls, e.policies[q.policy], q.dir, disk, func(i int, c sdk.Cut, err error) { about[i].take(q.policy, c, err) })
 	}
+	survey.Run(ctx, e.Now().UnixMilli(), e.Dirs())
 	return findings
 }
 
@@ -133,28 +113,6 @@ func (f *finding) deletable() (end storage.Offset) {
 		}
 	}
 	return end
-}
-
-// reportSurvey records each topic's first failure, and forgets the faults of replicas that are gone.
-func (e *Engine) reportSurvey(findings []*finding) {
-	worst, here := map[string]*finding{}, map[storage.TopicPartition]bool{}
-	for _, f := range findings {
-		if here[f.tp] = true; worst[f.tp.Topic] == nil || worst[f.tp.Topic].failed == nil {
-			worst[f.tp.Topic] = f
-		}
-	}
-	for topic, f := range worst {
-		e.report(topic, f.binding, surveySource, f.failed)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	maps.DeleteFunc(e.faults, func(topic string, faults map[source]fault) bool {
-		maps.DeleteFunc(faults, func(s source, f fault) bool {
-			return worst[topic] == nil || f.signature != worst[topic].signature ||
-				s != surveySource && !here[storage.TopicPartition{Topic: topic, Partition: int32(s)}]
-		})
-		return len(faults) == 0
-	})
 }
 
 // stands reports whether the kernel may still act on a finding.
