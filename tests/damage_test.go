@@ -20,7 +20,7 @@ import (
 const ledgerRecords, ledgerValueBytes = 30, 100_000
 
 func ledgerValue(offset int64) []byte {
-	return append(fmt.Appendf(nil, "<record %d>", offset), make([]byte, ledgerValueBytes)...)
+	return append(fmt.Appendf(nil, "<record %d>", offset), strings.Repeat(".", ledgerValueBytes)...)
 }
 
 func brokerWithLedger(t *testing.T) *process.Broker {
@@ -41,11 +41,11 @@ func TestOneBadByteCostsOneBatchAndIsReported(t *testing.T) {
 		position int // Within the batch.
 		crash    bool
 	}{
-		"old segment, value":                  {3, inValue, false},
-		"old segment, length":                 {3, inLength, false},
-		"rolled segment, after a crash":       {13, inValue, true},
-		"active segment, after a crash":       {23, inValue, true},
-		"active segment, after a clean start": {23, inValue, false},
+		"a value in an old segment":          {3, inValue, false},
+		"a length in an old segment":         {3, inLength, false},
+		"rolled segment after a crash":       {13, inValue, true},
+		"active segment after a crash":       {23, inValue, true},
+		"active segment after a clean start": {23, inValue, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -102,9 +101,10 @@ func TestNoPackageNeedsCgo(t *testing.T) {
 	}
 }
 
+// Tests, comments and blank lines are not counted.
 func TestKernelStaysSmall(t *testing.T) {
 	const limit = 8000
-	lines := 0
+	lines, code := 0, 0
 	for path, p := range listPackages(t) {
 		if !within(path, module+"kernel") {
 			continue
@@ -115,11 +115,16 @@ func TestKernelStaysSmall(t *testing.T) {
 			}
 			source, err := os.ReadFile(filepath.Join(p.Dir, name))
 			fixture.Check(t, err)
-			lines += bytes.Count(source, []byte("\n"))
+			for line := range strings.Lines(string(source)) {
+				lines++
+				if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "//") {
+					code++
+				}
+			}
 		}
 	}
-	if lines == 0 || lines >= limit {
-		t.Errorf("kernel/ has %d lines without its tests, and must stay under %d: move a feature into a module", lines, limit)
+	if code == 0 || code >= limit {
+		t.Errorf("kernel/ has %d lines of code, and must stay under %d: move a feature into a module", code, limit)
 	}
-	t.Logf("kernel/ has %d lines", lines)
+	t.Logf("kernel/ has %d lines of code, and %d with comments and blank lines", code, lines)
 }

@@ -24,6 +24,9 @@ func NewBroker(name, dir string, settings ...string) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.ContainsAny(dir, `,\`) {
+		return nil, fmt.Errorf("log.dirs can't name the folder %q: it has a comma or a backslash", dir)
+	}
 	addr, err := FreeAddr()
 	if err != nil {
 		return nil, err

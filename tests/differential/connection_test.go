@@ -44,7 +44,7 @@ func connectionStories() []story {
 		{api: kmsg.ApiVersions, name: "handshake", tell: func(s *session) {
 			response := s.ask("versions", apiVersions()).(*kmsg.ApiVersionsResponse)
 			response.FinalizedFeaturesEpoch = min(response.FinalizedFeaturesEpoch, 0) // It counts Kafka's metadata records.
-			// Clients do without a version that is too new, but old ones need the oldest.
+			// A client picks the newest version that it shares, so only the oldest is compared.
 			for i := range response.ApiKeys {
 				response.ApiKeys[i].MaxVersion = 0
 			}
@@ -146,6 +146,18 @@ func metadataStories() []story {
 			for all, i := s.ask("all", &kmsg.DescribeLogDirsRequest{}).(*kmsg.DescribeLogDirsResponse), 0; i < len(all.Dirs); i++ {
 				all.Dirs[i].Topics = slices.DeleteFunc(all.Dirs[i].Topics, func(t kmsg.DescribeLogDirsResponseDirTopic) bool { return t.Topic != topic })
 			}
+		}},
+		{api: kmsg.CreateACLs, name: "no authorizer", tell: func(s *session) {
+			s.ask("one", &kmsg.CreateACLsRequest{Creations: []kmsg.CreateACLsRequestCreation{{
+				ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: "t", ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+				Principal: "User:ann", Host: "*", Operation: kmsg.ACLOperationRead, PermissionType: kmsg.ACLPermissionTypeAllow,
+			}}})
+		}},
+		{api: kmsg.DeleteACLs, name: "no authorizer", tell: func(s *session) {
+			s.ask("any", &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{{
+				ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+				Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+			}}})
 		}},
 		{api: kmsg.DescribeACLs, name: "no authorizer", tell: func(s *session) {
 			s.ask("any", &kmsg.DescribeACLsRequest{

@@ -156,7 +156,7 @@ func produceIdempotently(s *session) {
 	try := func(label string, producer int64, epoch int16, sequence int32) {
 		s.ask(label, s.produce(topic, newBatch("a", "b").from(producer, epoch, sequence).bytes()))
 	}
-	try("an empty partition, from sequence 2", 7, 0, 2)
+	s.ask("an empty partition, from sequence 2", s.produce(s.topic("empty", 1), newBatch("a").from(7, 0, 2).bytes()))
 	for sequence := int32(0); sequence < 14; sequence += 2 {
 		try(fmt.Sprint("sequence ", sequence), 7, 0, sequence)
 	}

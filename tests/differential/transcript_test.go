@@ -138,8 +138,11 @@ func (w scribe) key(list string, element reflect.Value, index int) string {
 	}
 	for _, name := range []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceName", "Name", "Key", "Type", "ApiKey"} {
 		if f := reflect.Indirect(element.FieldByName(name)); f.IsValid() && (!f.IsZero() || name == "Partition" || name == "ApiKey") {
-			return fmt.Sprintf("%.60s", strings.Trim(w.leaf(name, f), `"`))
+			return fmt.Sprintf("%.60s", strings.TrimPrefix(strings.Trim(w.leaf(name, f), `"`), "id of "))
 		}
+	}
+	if element.FieldByName("Topic").IsValid() || element.FieldByName("Group").IsValid() {
+		return "unnamed"
 	}
 	return strconv.Itoa(index)
 }
@@ -162,6 +165,8 @@ func (w scribe) leaf(field string, v reflect.Value) string {
 		switch {
 		case value != "" && (field == "MemberID" || field == "LeaderID"):
 			return w.alias("member", value)
+		case field == "ErrorMessage" && (value == "" || value == "NONE"):
+			return "null" // Kafka has three ways to say nothing.
 		case value != "" && field == "ClusterID":
 			return "the cluster's id"
 		}
