@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -53,7 +54,7 @@ func (s service) checkTopic(name string) error {
 	if s.host.Image().Topic(name) != nil {
 		return nil
 	}
-	return kerr.UnknownTopicOrPartition
+	return cmp.Or(kernel.CheckTopicName(name), error(kerr.UnknownTopicOrPartition))
 }
 
 // only keeps the named rows. Naming none means all, as in Kafka.
