@@ -44,7 +44,7 @@ func startKafka(t *testing.T) (*conn, metadata.BrokerEpoch, string) {
 	must(t, err)
 
 	addr := netip.MustParseAddrPort(broker.Addr)
-	peers := &client{self: func() metadata.BrokerID { return 2 }, listener: plaintext, controlTimeout: patience, replicaTimeout: patience}
+	peers := &client{self: func() metadata.BrokerID { return 2 }, listener: plaintext, controlTimeout: time.Minute, replicaTimeout: time.Minute}
 	c := &conn{client: peers, to: metadata.Broker{ID: 1, Endpoints: []metadata.Endpoint{
 		{Listener: plaintext, Protocol: plaintext, Host: addr.Addr().String(), Port: int32(addr.Port())},
 	}}}
@@ -83,7 +83,7 @@ func TestKafkaUnderstandsEveryRequest(t *testing.T) {
 }
 
 func followKafka(t *testing.T, c *conn) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	producer, err := kgo.NewClient(kgo.SeedBrokers(c.to.Endpoints[0].Address()), kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
 	must(t, err)

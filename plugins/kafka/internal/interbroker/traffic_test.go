@@ -1,4 +1,4 @@
-package interbroker
+package interbroker_test
 
 import (
 	"context"
@@ -184,5 +184,12 @@ func (f *traffic) wantEveryRecordOnce() {
 			next[r.Partition]++
 			left--
 		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
