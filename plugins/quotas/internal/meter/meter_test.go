@@ -30,7 +30,7 @@ func rulesOf(t *testing.T, key string, values map[sdk.Entity]int) *rules.Rules {
 	}
 	live, err := config.NewLive(config.FromMap(nil), config.Options{Keys: keys})
 	must(t, err)
-	session, err := memory.NewTree().Connect(t.Context())
+	session, err := memory.New().Connect(t.Context())
 	must(t, err)
 	defer session.Close()
 	must(t, live.Attach(t.Context(), session, 1))
