@@ -127,7 +127,7 @@ func (r Rule) inRange(n, scale float64) error {
 func (r Rule) chosen(items ...string) error {
 	for _, item := range items {
 		if r.Choices != nil && !slices.Contains(r.Choices, item) {
-			return reason("String must be one of: " + strings.Join(r.Choices, ", "))
+			return reason("String must be one of: " + r.Allowed())
 		}
 	}
 	return nil
@@ -143,7 +143,11 @@ func (r Rule) Allowed() string {
 	case r.Max != nil:
 		return "at most " + Format(*r.Max)
 	}
-	return strings.Join(r.Choices, ", ")
+	choices := slices.Clone(r.Choices)
+	if at := slices.Index(choices, ""); at >= 0 {
+		choices[at] = "empty"
+	}
+	return strings.Join(choices, ", ")
 }
 
 // Split returns the trimmed items of a comma-separated list, leaving out empty ones.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -67,20 +68,25 @@ func (l *Live) Alter(ctx context.Context, c Change) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, alterTimeout)
 	defer cancel()
-	for {
+	for ctx.Err() == nil {
 		err := l.tryAlter(ctx, a, c)
-		// Edits are idempotent, so a commit that may have applied can be tried again too.
-		var lost *coordination.OpError
-		raced := errors.As(err, &lost) && (errors.Is(err, coordination.ErrBadVersion) ||
-			errors.Is(err, coordination.ErrNodeExists) || errors.Is(err, coordination.ErrNoNode) || errors.Is(err, coordination.ErrNotEmpty))
-		if ctx.Err() != nil || !raced && !errors.Is(err, coordination.ErrUnknownOutcome) {
+		if errors.Is(err, coordination.ErrNoNode) {
+			// Parents are made on demand, and pruned.
+			err = cmp.Or(coordination.EnsurePath(ctx, a.session, append(confignode.Folders(), path.Dir(confignode.Path(c.Entity)))...), err)
+		}
+		if !worthRetrying(err) {
 			return unavailable(err)
 		}
-		if errors.Is(err, coordination.ErrNoNode) {
-			// Parents are made on demand. If this fails, so does the next try, with the reason.
-			_ = coordination.EnsurePath(ctx, a.session, append(confignode.Folders(), path.Dir(confignode.Path(c.Entity)))...)
-		}
 	}
+	return unavailable(ctx.Err())
+}
+
+// worthRetrying reports whether a commit lost a race or its reply. Edits are idempotent, so one
+// that may have applied can be made again.
+func worthRetrying(err error) bool {
+	return slices.ContainsFunc([]error{
+		coordination.ErrBadVersion, coordination.ErrNodeExists, coordination.ErrNoNode, coordination.ErrUnknownOutcome,
+	}, func(target error) bool { return errors.Is(err, target) })
 }
 
 func unavailable(err error) error {
