@@ -1,0 +1,111 @@
+package groups_test
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/klamm/klamm/internal/brokertest"
+	"github.com/klamm/klamm/storage"
+)
+
+// TestOffsetsTopicThatFillsTheDisk is the story of docs/offsets-topic-full.md.
+func TestOffsetsTopicThatFillsTheDisk(t *testing.T) {
+	for _, size := range []int{1, 3} {
+		t.Run(fmt.Sprint(size, " brokers"), func(t *testing.T) {
+			t.Parallel()
+			c := start(t, size, "log.cleaner.enable=false", "log.retention.check.interval.ms=50",
+				"offsets.topic.num.partitions=1", "offsets.topic.segment.bytes=2048")
+			for _, topic := range []string{"quiet", "busy"} {
+				c.createTopic(topic, 1)
+				c.produce(topic, 0, 0)
+			}
+			stopped, quiet, busy := c.consume("stopped", "quiet"), c.consume("quiet", "quiet"), c.consume("busy", "busy")
+			for _, m := range []*consumer{stopped, quiet, busy} {
+				m.awaitRead(0, 1)
+			}
+			stopped.stop()
+			_, log := c.coordinator()
+			onlyCommitsBelow := log.Offsets().End
+
+			read := []int64{0, 1}
+			work := func() {
+				c.produce("busy", 0)
+				read = append(read, int64(len(read)))
+				busy.awaitRead(read...)
+			}
+			for range 40 {
+				work()
+			}
+			if first := c.firstSegment(c.brokers[0]); first != 0 {
+				t.Fatalf("with the cleaner off, the first segment starts at %d", first)
+			}
+
+			c.setTopic(offsetsTopic, map[string]string{"retention.ms": "1", "cleanup.policy": "delete"})
+			for _, b := range c.brokers {
+				eventually(t, func() error {
+					if work(); c.firstSegment(b) < onlyCommitsBelow {
+						return fmt.Errorf("broker %d still has the old segments", b.ID)
+					}
+					return nil
+				})
+			}
+			quiet.wantUndisturbed()
+			busy.wantUndisturbed()
+
+			for range size {
+				coordinator, _ := c.coordinator()
+				coordinator.CutPower()
+				coordinator.Start()
+				c.wantCommitted("stopped", "quiet", 2)
+				c.wantCommitted("quiet", "quiet", 2)
+				c.wantCommitted("busy", "busy", int64(len(read)))
+			}
+			c.produce("quiet", 0)
+			c.consume("stopped", "quiet").awaitRead(2)
+			quiet.awaitRead(0, 1, 2)
+		})
+	}
+}
+
+// TestCureWorksOnADiskThatIsAlreadyFull needs the reserve: the commits must be appended before there is room.
+func TestCureWorksOnADiskThatIsAlreadyFull(t *testing.T) {
+	t.Parallel()
+	c, w := startWire(t, "log.cleaner.enable=false", "log.retention.check.interval.ms=50", "offsets.topic.segment.bytes=100000")
+	c.brokers[0].Disk.SetCapacity(4 << 20)
+	w.want(w.commit(8, w.commitRequest("stopped", 7, "")), nil)
+	commit := func() error {
+		return kerr.ErrorForCode(w.commit(8, w.commitRequest("busy", 1, strings.Repeat("m", 4000))))
+	}
+	var err error
+	for err == nil {
+		err = commit()
+	}
+	if !errors.Is(err, kerr.CoordinatorNotAvailable) {
+		t.Fatalf("a commit to a full disk gave %v", err)
+	}
+
+	c.setTopic(offsetsTopic, map[string]string{"retention.ms": "1", "cleanup.policy": "delete"})
+	eventually(t, commit)
+	c.brokers[0].Restart()
+	c.wantCommitted("stopped", "orders", 7)
+}
+
+// firstSegment returns the base offset of the oldest file in a broker's offsets log.
+func (c *cluster) firstSegment(b *brokertest.Broker) storage.Offset {
+	files, err := b.Disk.ReadDir(filepath.Join(b.Settings["log.dirs"], offsetsLog.String()))
+	check(c.t, err)
+	first := int64(math.MaxInt64)
+	for _, f := range files {
+		if base, err := strconv.ParseInt(strings.TrimSuffix(f.Name(), ".log"), 10, 64); err == nil {
+			first = min(first, base)
+		}
+	}
+	return storage.Offset(first)
+}
