@@ -71,15 +71,22 @@ func (s *State) DiskFailed(id metadata.BrokerID) {
 	}
 }
 
-// RetryDisks sends the roles of failed replicas again, since a disk that was full may have room by now.
-func (s *State) RetryDisks() {
+// Tick is the passing of some seconds. New partitions stop waiting for replicas that don't answer,
+// and failed replicas are sent their commands again, since a disk that was full may have room by now.
+func (s *State) Tick() {
 	for _, t := range s.topics {
 		for _, p := range t.partitions {
-			for _, d := range p.doubts {
-				if d == diskFailed {
-					s.command(p)
-					break
+			if p.doubts == nil {
+				continue
+			}
+			if !p.stored() && !t.deleting {
+				if p.overdue {
+					s.electFirst(p)
 				}
+				p.overdue = true
+			}
+			if slices.ContainsFunc(p.Replicas, func(id metadata.BrokerID) bool { return p.doubts[id] == diskFailed }) {
+				s.command(p)
 			}
 		}
 	}

@@ -77,7 +77,7 @@ func (s *State) addToDelivery(d *Delivery, b *broker, p *partition) {
 	case b.stopping && !p.InSync(b.ID):
 		d.Stops.Partitions = append(d.Stops.Partitions, peer.Stop{ID: p.id, LeaderEpoch: p.LeaderEpoch})
 	default:
-		d.Roles.Partitions = append(d.Roles.Partitions, peer.Role{PartitionState: state, New: !p.stored() || p.doubts[b.ID] == unprepared})
+		d.Roles.Partitions = append(d.Roles.Partitions, peer.Role{PartitionState: state, New: !p.stored()})
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 // settle brings p in line with what is known of its replicas. Every event ends here, for each partition that it touches.
 func (s *State) settle(p *partition) {
 	if !p.stored() {
-		s.electFirst(p)
+		if !slices.ContainsFunc(p.Replicas, func(id metadata.BrokerID) bool { return p.doubts[id] == unprepared }) {
+			s.electFirst(p)
+		}
 		return
 	}
 	leader, isr := s.choose(p)
@@ -59,7 +61,7 @@ func (p *partition) pick(candidates brokerIDs) metadata.BrokerID {
 
 // sound reports whether a replica is live and has all that it ever had.
 func (s *State) sound(p *partition, id metadata.BrokerID) bool {
-	return s.broker(id) != nil && p.doubts[id] <= unprepared
+	return s.broker(id) != nil && p.doubts[id] == none
 }
 
 func (s *State) staying(id metadata.BrokerID) bool {
@@ -72,9 +74,9 @@ func (s *State) fit(p *partition) brokerIDs {
 	return filter(p.Replicas, func(id metadata.BrokerID) bool { return s.sound(p, id) && s.staying(id) })
 }
 
-// electFirst waits until the leader-to-be has a log. So a stored partition's leader that has none has lost it.
+// electFirst chooses among the replicas that have made a log. So a member of an ISR that has none has lost it.
 func (s *State) electFirst(p *partition) {
-	if fit := s.fit(p); len(fit) > 0 && p.doubts[fit[0]] == none {
+	if fit := s.fit(p); len(fit) > 0 {
 		s.appoint(p, fit[0], fit)
 	}
 }
@@ -101,7 +103,7 @@ func (s *State) appoint(p *partition, leader metadata.BrokerID, isr brokerIDs) {
 	s.command(p)
 	for id, d := range p.doubts {
 		switch {
-		case d == unprepared || d == diskFailed:
+		case d == diskFailed:
 		case !p.InSync(id):
 			p.setDoubt(id, none)
 		case d == restarted && id == leader:

@@ -67,6 +67,8 @@ type partition struct {
 	metadata.Assignment
 	metadata.Leadership
 	hasNode bool
+	// overdue says that a tick has passed while it waited for its first election.
+	overdue bool
 	// doubts holds the replicas that can't simply be relied on.
 	doubts map[metadata.BrokerID]doubt
 	// roleChanged is the revision of the last change that replicas act on, and changed that of any change.

@@ -17,7 +17,7 @@ const (
 	maxRequestsPerStep = 256
 	// deliveryTimeout bounds one try at a delivery, which may have a broker make thousands of logs.
 	deliveryTimeout = 2 * time.Minute
-	// choreInterval is how often failed disks are tried again, and how soon leaders are first rebalanced.
+	// choreInterval is the time between two ticks, and how soon leaders are first rebalanced.
 	choreInterval = 5 * time.Second
 )
 
@@ -78,7 +78,7 @@ func (t *term) run(ctx context.Context) error {
 		case <-t.reconfigured:
 			t.state.ConfigChanged()
 		case now := <-chores.C:
-			t.state.RetryDisks()
+			t.state.Tick()
 			if p := t.Policy(); p.Rebalance && now.Sub(rebalanced) > p.RebalanceInterval-choreInterval/2 {
 				rebalanced = now
 				t.state.Rebalance(p.ImbalancePercent)
