@@ -264,6 +264,16 @@ func TestUnpackLimitIsExactForEveryClientsFraming(t *testing.T) {
 	}
 }
 
+func TestBatchTooLargeForThePooledBuffersReadsBack(t *testing.T) {
+	records := slices.Repeat(events(10, 1000), 1000)
+	want := collect(t, batch.Build(batch.BuildOptions{}, records...))
+	for _, codec := range []batch.Codec{batch.LZ4, batch.Zstd} {
+		if !reflect.DeepEqual(collect(t, batch.Build(batch.BuildOptions{Codec: codec}, records...)), want) {
+			t.Errorf("%s: the records differ", codec)
+		}
+	}
+}
+
 func TestBombsAreRefusedInBoundedMemory(t *testing.T) {
 	const limit, callers = 16 << 20, 16
 	frame := streamedZstd(t, make([]byte, 1<<20), 32)
@@ -287,7 +297,7 @@ func TestBombsAreRefusedInBoundedMemory(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if peak > 400<<20 {
+	if peak > 200<<20 {
 		t.Errorf("the heap reached %d MiB", peak>>20)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+	"golang.org/x/sys/unix"
 )
 
 // MaxUnpacked is the most that a compressed batch's records may unpack to.
@@ -25,6 +26,9 @@ type shelf struct {
 	size int
 	lent chan struct{}
 	idle sync.Pool
+	// huge is the unpacker of a shelf that has only one. Its buffer is outside Go's heap,
+	// where it would double the collector's goal, and its pages go back after each use.
+	huge *unpacker
 	// zstd is not pooled: it holds a channel, and one made in a synctest bubble can't leave it.
 	zstd *zstd.Decoder
 }
@@ -55,6 +59,14 @@ type unpacker struct {
 
 func (s *shelf) borrow() *unpacker {
 	s.lent <- struct{}{}
+	if s.huge == nil && cap(s.lent) == 1 {
+		if buf, err := unix.Mmap(-1, 0, s.size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err == nil {
+			s.huge = &unpacker{from: s, buf: buf}
+		}
+	}
+	if s.huge != nil {
+		return s.huge
+	}
 	if u, ok := s.idle.Get().(*unpacker); ok {
 		return u
 	}
@@ -68,7 +80,11 @@ func (u *unpacker) release() {
 	}
 	from := u.from
 	u.source.Reset(nil)
-	from.idle.Put(u)
+	if u == from.huge {
+		_ = unix.Madvise(u.buf, unix.MADV_DONTNEED) // If it fails, the pages merely stay.
+	} else {
+		from.idle.Put(u)
+	}
 	<-from.lent
 }
 
