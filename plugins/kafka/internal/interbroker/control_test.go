@@ -3,6 +3,7 @@ package interbroker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"reflect"
@@ -182,6 +183,12 @@ func TestStopReplicaArrivesAsSent(t *testing.T) {
 	}
 }
 
+// If this fails after an upgrade, kmsg has been put right and stopReplicaRequest can go.
+func TestStopReplicaHasKafkasFieldOrder(t *testing.T) {
+	req := &stopReplicaRequest{kmsg.StopReplicaRequest{Version: stopReplicaVersion, ControllerID: 1, ControllerEpoch: 7, BrokerEpoch: 9}}
+	wantEqual(t, fmt.Sprintf("%x", req.AppendTo([]byte{0xff})), "ff"+"00000001"+"00"+"00000007"+"0000000000000009"+"0100")
+}
+
 func TestISRResultsComeInTheOrderOfTheChanges(t *testing.T) {
 	a, b := storage.TopicID{'a'}, storage.TopicID{'b'}
 	changes := []peer.ISRChange{
@@ -255,7 +262,7 @@ func TestImpossiblePartitionNeverReachesTheKernel(t *testing.T) {
 }
 
 func TestKRaftControllerIsRefused(t *testing.T) {
-	req := &kmsg.StopReplicaRequest{Version: stopReplicaVersion, IsKRaftController: true}
+	req := &stopReplicaRequest{kmsg.StopReplicaRequest{Version: stopReplicaVersion, IsKRaftController: true}}
 	resp := newRecorder().answer(req.Key(), req.Version, req.AppendTo(nil))
 	wantEqual(t, resp.(*kmsg.StopReplicaResponse).ErrorCode, kerr.InvalidRequest.Code)
 }

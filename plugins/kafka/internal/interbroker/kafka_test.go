@@ -75,6 +75,8 @@ func TestKafkaUnderstandsEveryRequest(t *testing.T) {
 
 	followKafka(t, c)
 
+	_, err = c.StopReplica(ctx, peer.StopReplica{Fence: peer.Fence{ControllerEpoch: 49, BrokerEpoch: epoch}})
+	wantAll(t, []error{err}, refusal.StaleControllerEpoch)
 	failures, err = c.StopReplica(ctx, peer.StopReplica{Fence: fence, Partitions: []peer.Stop{{ID: a.ID, LeaderEpoch: peer.TopicDeleted, Delete: true}}})
 	wantEqual(t, []any{failures, err}, []any{peer.Failures{}, nil})
 	if _, err := os.Stat(filepath.Join(dataDir, "a-0")); !errors.Is(err, os.ErrNotExist) {

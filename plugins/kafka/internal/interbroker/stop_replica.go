@@ -2,7 +2,9 @@ package interbroker
 
 import (
 	"context"
+	"slices"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/kernel/peer"
@@ -10,13 +12,31 @@ import (
 	"github.com/klamm/klamm/storage"
 )
 
+// A stopReplicaRequest corrects kmsg, which puts IsKRaftController (1 byte) after the controller
+// epoch (4 bytes) where Kafka puts it before. Both follow the controller's id.
+type stopReplicaRequest struct{ kmsg.StopReplicaRequest }
+
+func (r *stopReplicaRequest) AppendTo(dst []byte) []byte {
+	out := r.StopReplicaRequest.AppendTo(dst)
+	swapped := out[len(dst)+4:][:5]
+	copy(swapped, slices.Concat(swapped[4:], swapped[:4]))
+	return out
+}
+
+func (r *stopReplicaRequest) ReadFrom(src []byte) error {
+	if len(src) < 4+5 {
+		return kbin.ErrNotEnoughData
+	}
+	return r.StopReplicaRequest.ReadFrom(slices.Concat(src[:4], src[5:9], src[4:5], src[9:]))
+}
+
 func (c *conn) StopReplica(ctx context.Context, command peer.StopReplica) (peer.Failures, error) {
-	req := &kmsg.StopReplicaRequest{
+	req := &stopReplicaRequest{kmsg.StopReplicaRequest{
 		Version:         stopReplicaVersion,
 		ControllerID:    int32(command.Controller),
 		ControllerEpoch: int32(command.ControllerEpoch),
 		BrokerEpoch:     int64(command.BrokerEpoch),
-	}
+	}}
 	outcomes := newOutcomes[storage.TopicPartition](len(command.Partitions))
 	for _, stops := range byTopic(command.Partitions, func(s peer.Stop) string { return s.ID.Topic }) {
 		topic := kmsg.StopReplicaRequestTopic{Topic: stops[0].ID.Topic}
@@ -39,7 +59,7 @@ func (c *conn) StopReplica(ctx context.Context, command peer.StopReplica) (peer.
 	return outcomes.result(), nil
 }
 
-func (s *server) stopReplica(ctx context.Context, req *kmsg.StopReplicaRequest, resp *kmsg.StopReplicaResponse) error {
+func (s *server) stopReplica(ctx context.Context, req *stopReplicaRequest, resp *kmsg.StopReplicaResponse) error {
 	fence, err := decodeFence(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, req.IsKRaftController)
 	if err != nil {
 		return err
