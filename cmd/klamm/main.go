@@ -12,6 +12,7 @@ import (
 	"github.com/klamm/klamm/plugins/cluster"
 	"github.com/klamm/klamm/plugins/groups"
 	"github.com/klamm/klamm/plugins/kafka"
+	"github.com/klamm/klamm/plugins/quotas"
 )
 
 func main() { cli.Main(modules()...) }
@@ -24,6 +25,7 @@ func modules() []kernel.Module {
 
 		kafka.Module,
 		groups.Module,
+		quotas.Module,
 		cluster.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),

@@ -16,6 +16,7 @@ import (
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/kafka"
+	"github.com/klamm/klamm/plugins/quotas"
 )
 
 var update = flag.Bool("update", false, "rewrite generated pages and recorded output")
@@ -47,7 +48,7 @@ func TestScripts(t *testing.T) {
 }
 
 func startBroker(t *testing.T) *brokertest.Broker {
-	broker := brokertest.Start(t, brokertest.Options{Modules: []kernel.Module{kafka.Module}})
+	broker := brokertest.Start(t, brokertest.Options{Modules: []kernel.Module{kafka.Module, quotas.Module}})
 	broker.CreateTopic(kernel.NewTopic{Name: "orders", Partitions: 1, ReplicationFactor: 1})
 	return broker
 }
