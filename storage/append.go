@@ -209,7 +209,7 @@ func (l *Log) Roll() error {
 // roll doesn't wait for the sealed segment to be synced. So a power loss may take that segment's end and spare the
 // next segment, and the mark is what tells such a gap from one that compaction made.
 func (l *Log) roll(base Offset) error {
-	if active := l.active(); l.synced < active.end && !active.marked {
+	if active := l.active(); (l.synced < active.end || active.dirty) && !active.marked {
 		if err := vfs.WriteFile(l.store.fs, active.stem+unsyncedSuffix, nil); err != nil {
 			return l.folder.failed(err)
 		}

@@ -48,6 +48,7 @@ func (l *Log) list() error {
 
 // listCompanions notes the files other than the .log files, and removes those whose segment is gone.
 func (l *Log) listCompanions(files []segmentFile) error {
+	var orphans []segmentFile
 	for _, file := range files {
 		var seg *segment
 		if len(l.segments) > 0 {
@@ -59,16 +60,26 @@ func (l *Log) listCompanions(files []segmentFile) error {
 			l.snapshots = append(l.snapshots, file.base)
 		case !slices.Contains([]string{indexSuffix, timeIndexSuffix, txnIndexSuffix, unsyncedSuffix}, file.suffix):
 		case seg == nil || seg.base != file.base:
-			if err := l.store.remove(file.path(l.path)); err != nil {
-				return err
-			}
+			orphans = append(orphans, file)
 		case file.suffix == txnIndexSuffix:
 			seg.hasAborts = true
 		case file.suffix == unsyncedSuffix:
 			seg.marked = true
 		}
 	}
-	return nil
+	return l.removeOrphans(orphans)
+}
+
+// removeOrphans finishes the removal of segments, which a process that was killed may not have synced.
+func (l *Log) removeOrphans(files []segmentFile) error {
+	if len(files) == 0 {
+		return nil
+	}
+	err := l.syncEntries()
+	for i := 0; i < len(files) && err == nil; i++ {
+		err = l.removeFile(files[i])
+	}
+	return err
 }
 
 func (l *Log) readTopicID() error {

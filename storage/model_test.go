@@ -247,7 +247,9 @@ func (w *world) verify() {
 		t.Fatalf("offsets are out of order: %+v", now)
 	}
 	present := map[int]bool{}
-	for _, b := range must(w.consume(now.Start)) {
+	batches, err := w.consume(now.Start)
+	check(t, err)
+	for _, b := range batches {
 		present[w.find(b)] = true
 	}
 	undone := false
@@ -322,7 +324,9 @@ func (w *world) verifyProducers(now storage.Offsets) {
 			open[e.ProducerID()] = e.base()
 		}
 	}
-	wantAll(w.t, "the aborted transactions", must(w.Aborted(from, below)), aborted...)
+	got, err := w.Aborted(from, below)
+	check(w.t, err)
+	wantAll(w.t, "the aborted transactions", got, aborted...)
 }
 
 type step func(*world) error

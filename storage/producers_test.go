@@ -2,9 +2,12 @@ package storage_test
 
 import (
 	"math"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
 )
@@ -64,6 +67,26 @@ func TestProducersExpireByTheClockUnlessInATransaction(t *testing.T) {
 	f.store.ExpireProducers(time.Now().Add(time.Hour))
 	want(t, "an idle producer is remembered", f.add(idempotent(1, 0, 0)).Duplicate, false)
 	want(t, "a producer in a transaction is remembered", f.add(transactional(2, 0)).Duplicate, true)
+}
+
+func TestTruncatedAbortIsForgotten(t *testing.T) {
+	for _, written := range []bool{false, true} { // Whether the .txnindex has reached the disk.
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t, large)
+			f.add(transactional(1, 0))
+			f = f.restarted()
+			f.add(batch.BuildMarker(1, 0, batch.Marker{}, 0))
+			if written {
+				f = f.restarted()
+			}
+			check(t, f.TruncateTo(2))
+			f.disk.Fail(faultfs.Write, ".txnindex", syscall.ENOSPC) // The sealed segment stays unsettled.
+			check(t, f.Roll())
+			f = f.killed()
+			f.add(batch.BuildMarker(1, 0, batch.Marker{Commit: true}, 0))
+			wantAll(t, "the aborted transactions", must(f.Aborted(0, everything)))
+		})
+	}
 }
 
 func TestTransactionIsUnstableUntilItsMarkerIsReplicated(t *testing.T) {

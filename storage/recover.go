@@ -57,7 +57,11 @@ func (l *Log) replay(r recovery) error {
 		return err
 	}
 	l.unsettledBytes = 0
-	for i := l.holding(from); i < len(l.segments); i++ {
+	first := l.holding(from)
+	if first > 0 && l.segments[first].base == from && l.segments[first-1].marked {
+		first-- // The snapshot may be older than the roll, and the indexes may still speak of truncated batches.
+	}
+	for i := first; i < len(l.segments); i++ {
 		if err := l.replaySegment(i, from, r); err != nil {
 			return err
 		}
@@ -198,7 +202,10 @@ func (l *Log) reopen(old *segment, from Offset, r recovery) (*segment, error) {
 		seg.dropIndexes()
 		seg, err = l.store.blank(old), nil
 	}
-	if err = errors.Join(err, l.store.adoptAborts(seg)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := l.store.adoptAborts(seg); err != nil && !isMissing(err) { // Its entries may all have been in memory.
 		return nil, err
 	}
 	previous := seg.base - 1

@@ -76,9 +76,18 @@ func (l *Log) removeBelow(start Offset) error {
 		return nil
 	}
 	for _, seg := range doomed {
+		if err := l.store.remove(seg.file.Path()); err != nil {
+			return err
+		}
+	}
+	// The indexes go after the sync. If the process is killed before it, they tell the next start to make up for it.
+	if err := l.syncEntries(); err != nil {
+		return err
+	}
+	for _, seg := range doomed {
 		if err := l.store.removeFiles(seg, ""); err != nil {
 			return err
 		}
 	}
-	return errors.Join(l.pruneSnapshots(), l.syncEntries())
+	return l.pruneSnapshots()
 }
