@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A load runs one round: it sets up, keeps the brokers busy, checks what they did, and cleans up.
+type load func(context.Context, *trial) (round, error)
+
+// A round is what the busy part of a load did, and what that took.
+type round struct {
+	requests     int64
+	bytes        int64 // Of record batches; 0 if the load is judged by its requests.
+	elapsed, cpu time.Duration
+}
+
+// oneWay measures a load on the brokers' defaults.
+func oneWay(work string, l load, b bar) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		return t.repeat(ctx, l, func(r round) { t.recordRound(work, b, r) })
+	}
+}
+
+// threeWays measures a load on a lone broker that syncs before each acknowledgement, and on one that doesn't. One of the
+// two is its default, so those rounds fill the third row too.
+func threeWays(work string, l load, b bar) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		for _, syncs := range []bool{false, true} {
+			way, value := ": neither syncs", t.syncOff
+			if syncs {
+				way, value = ": both sync", t.syncOn
+			}
+			if err := t.setForAllBrokers(ctx, t.syncKey, value); err != nil {
+				return err
+			}
+			if err := t.repeat(ctx, l, func(r round) {
+				t.recordRound(work+way, b, r)
+				if syncs == t.syncsByDefault {
+					t.recordRound(work+": defaults", bar{}, r)
+				}
+			}); err != nil {
+				return err
+			}
+		}
+		if t.syncsByDefault {
+			return nil
+		}
+		return t.setForAllBrokers(ctx, t.syncKey, t.syncOff)
+	}
+}
+
+// repeat warms the brokers with a load, and then hands its rounds to record.
+func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
+	for warmed := time.Duration(0); warmed <= t.warmUp && !t.quick; {
+		r, err := l(ctx, t)
+		if err != nil {
+			return err
+		}
+		warmed += r.elapsed
+	}
+	for range t.rounds {
+		r, err := l(ctx, t)
+		if err != nil {
+			return err
+		}
+		record(r)
+	}
+	return nil
+}
+
+func (t *trial) recordRound(work string, b bar, r round) {
+	speed, cost := measure{work: work, moreIsBetter: true, bar: b}, measure{work: work}
+	if r.bytes > 0 {
+		speed.unit, cost.unit = "MB/s", "CPU s/GiB"
+		t.record(speed, float64(r.bytes)/1e6/r.elapsed.Seconds())
+		t.record(cost, r.cpu.Seconds()/(float64(r.bytes)/(1<<30)))
+		return
+	}
+	speed.unit, cost.unit = "requests/s", "CPU µs/request"
+	t.record(speed, float64(r.requests)/r.elapsed.Seconds())
+	t.record(cost, r.cpu.Seconds()*1e6/float64(r.requests))
+}
+
+// A client keeps one connection busy for as long as more says so, and returns once all its requests are answered.
+type client func(more func() bool) error
+
+// drive times the clients. It stops them after the length of a round, or once they have sent maxRequests between them.
+func (t *trial) drive(clients []client, maxRequests int64) (round, error) {
+	var sent atomic.Int64
+	var over atomic.Bool
+	more := func() bool { return !over.Load() && sent.Add(1) <= maxRequests }
+
+	cpuBefore, errBefore := t.cpu()
+	began := time.Now()
+	defer time.AfterFunc(t.roundTime, func() { over.Store(true) }).Stop()
+	var group errgroup.Group
+	for _, c := range clients {
+		group.Go(func() error { return c(more) })
+	}
+	err := group.Wait()
+	elapsed := time.Since(began)
+	cpuAfter, errAfter := t.cpu()
+
+	r := round{requests: min(sent.Load(), maxRequests), elapsed: elapsed, cpu: cpuAfter - cpuBefore}
+	if r.requests == 0 && err == nil {
+		err = errors.New("the round was over before its first request: raise -time")
+	}
+	return r, errors.Join(err, errBefore, errAfter)
+}

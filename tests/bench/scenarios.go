@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"strings"
+)
+
+// A suite is one table of the report. Its scenarios run in order on the same brokers, so a JVM stays warm.
+type suite struct {
+	title     string
+	size      int // How many brokers are started for it.
+	scenarios []scenario
+}
+
+// A scenario records rows in its trial. It leaves every broker running, and no topic behind.
+type scenario struct {
+	name  string
+	run   func(context.Context, *trial) error
+	large bool // Not part of -quick, and run on Kafka only with -slow.
+}
+
+func suites() []suite {
+	var (
+		large  = producers{records: 1000, valueBytes: 1000, connections: 4, partitions: 4, inFlight: 5}
+		small  = producers{records: 150, valueBytes: 100, connections: 4, partitions: 4, inFlight: 5}
+		single = producers{records: 1, valueBytes: 100, connections: 32, partitions: 4, inFlight: 1}
+
+		// Each of three brokers leads two partitions.
+		largeCopied = producers{records: 1000, valueBytes: 1000, connections: 6, partitions: 6, inFlight: 5}
+		smallCopied = producers{records: 150, valueBytes: 100, connections: 6, partitions: 6, inFlight: 5}
+	)
+	return []suite{
+		{"Start", 0, []scenario{
+			{name: "start", run: start},
+		}},
+		{"One broker", 1, []scenario{
+			{name: "produce-1MB", run: threeWays("Produce, 1 MB batches of 1 kB records", large.produce, asFastAsKafka)},
+			{name: "produce-16kB", run: threeWays("Produce, 16 kB batches of 100 B records", small.produce, asFastAsKafka)},
+			{name: "produce-single", run: threeWays("Produce, one record a request, 32 connections", single.produce, asFastAsKafka)},
+			{name: "consume", run: threeWays("Consume, 1 MiB fetches", large.consume, asFastAsKafka)},
+			{name: "commit", run: threeWays("Commit offsets, 100 groups", commitOffsets, bar{})},
+			{name: "config", run: changeConfig("Change a topic's config")},
+		}},
+		{"Three brokers", 3, []scenario{
+			{name: "cluster-produce-1MB", run: oneWay("Produce to 3 replicas, 1 MB batches", largeCopied.produce, asFastAsKafka)},
+			{name: "cluster-produce-16kB", run: oneWay("Produce to 3 replicas, 16 kB batches", smallCopied.produce, asFastAsKafka)},
+			{name: "cluster-config", run: changeConfig("Change a topic's config through another broker")},
+			{name: "failover-100", run: loseBrokers(100, under(1000))},
+		}},
+		{"Three brokers, many partitions", 3, []scenario{
+			{name: "failover-10k", run: loseBrokers(10_000, under(3000)), large: true},
+		}},
+	}
+}
+
+func scenarioNames() string {
+	var names strings.Builder
+	for _, suite := range suites() {
+		names.WriteString("\n ")
+		for _, s := range suite.scenarios {
+			names.WriteString(" " + s.name)
+		}
+	}
+	return names.String()
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/klamm/klamm/internal/process"
+)
+
+func cpuTime(pid int) (time.Duration, error) {
+	text, err := ps(pid, "time") // Minutes and seconds, as in 1:02.03.
+	if err != nil {
+		return 0, err
+	}
+	return time.ParseDuration(strings.Replace(text, ":", "m", 1) + "s")
+}
+
+func residentBytes(pid int) (int64, error) {
+	text, err := ps(pid, "rss")
+	if err != nil {
+		return 0, err
+	}
+	kib, err := strconv.ParseInt(text, 10, 64)
+	return kib << 10, err
+}
+
+func ps(pid int, column string) (string, error) {
+	text, err := process.Output(process.Command(context.Background(), "ps", "-o", column+"=", "-p", strconv.Itoa(pid)))
+	return strings.TrimSpace(text), err
+}
+
+// machine names the processor and the memory, as far as they are known.
+func machine() string {
+	name, _ := unix.Sysctl("machdep.cpu.brand_string")
+	memory, _ := unix.SysctlUint64("hw.memsize")
+	return fmt.Sprintf("%s, %d GiB", name, memory>>30)
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// cpuTime reads the clock that clock_getcpuclockid(3) names, which is finer than the ticks in /proc.
+func cpuTime(pid int) (time.Duration, error) {
+	const schedulerClock = 2
+	var used unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &used)
+	return time.Duration(used.Nano()), err
+}
+
+func residentBytes(pid int) (int64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	if err != nil {
+		return 0, err
+	}
+	var mapped, resident int64
+	_, err = fmt.Sscan(string(text), &mapped, &resident)
+	return resident * int64(os.Getpagesize()), err
+}
+
+// machine names the processor and the memory, as far as they are known.
+func machine() string {
+	name := "An unnamed processor"
+	text, _ := os.ReadFile("/proc/cpuinfo")
+	if match := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(text); match != nil {
+		name = string(match[1])
+	}
+	var info unix.Sysinfo_t
+	if unix.Sysinfo(&info) != nil {
+		return name
+	}
+	return fmt.Sprintf("%s, %.0f GiB", name, float64(info.Totalram)*float64(info.Unit)/(1<<30))
+}
