@@ -86,6 +86,9 @@ func (a *Admin) create(ctx context.Context, c Caller, t NewTopic, action sdk.Act
 	if err != nil {
 		return CreatedTopic{}, err
 	}
+	if action == sdk.CreateTopic {
+		awaitDeletion(ctx, s, t.Name)
+	}
 	if err := checkNameIsFree(ctx, s, t.Name); err != nil {
 		return CreatedTopic{}, err
 	}

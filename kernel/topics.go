@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/placement"
+	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -23,6 +25,7 @@ const (
 	maxPartitions = 30_000
 	// maxNameLength leaves room in a folder's name for the partition's number.
 	maxNameLength = 249
+	deletionWait  = 5 * time.Second
 )
 
 // CheckTopicName says why no topic can have a name, in Kafka's words.
@@ -52,6 +55,18 @@ func checkPartition(tp storage.TopicPartition) error {
 		return refusal.InvalidRequest.Because("There can be no partition %d.", tp.Partition)
 	}
 	return CheckTopicName(tp.Topic)
+}
+
+// awaitDeletion gives a deletion a moment to end. A topic leaves the image before its name is free,
+// and a client that has seen it go expects that it can create it again.
+func awaitDeletion(ctx context.Context, s coordination.Session, name string) {
+	ctx, cancel := context.WithTimeout(ctx, deletionWait)
+	defer cancel()
+	for backoff := (wake.Backoff{}); CheckTopicName(name) == nil; {
+		if _, err := s.Get(ctx, znode.Deletion(name)); err != nil || !wake.Sleep(ctx, backoff.Next()) {
+			return
+		}
+	}
 }
 
 func checkNameIsFree(ctx context.Context, s coordination.Session, name string) error {
