@@ -56,6 +56,7 @@ func TestDeposedControllerIsFenced(t *testing.T) {
 		before := r.node("/brokers/topics/orders/partitions/0/state")
 		_, err = r.Broker(1).Host().Admin().Reassign(t.Context(), map[storage.TopicPartition]ids{orders: {3}})
 		r.wantErr(err, refusal.NotController)
+		synctest.Wait()
 		if after := r.node("/brokers/topics/orders/partitions/0/state"); after.Version != before.Version {
 			t.Fatalf("the old controller wrote %s", after.Data)
 		}

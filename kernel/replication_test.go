@@ -136,11 +136,11 @@ func TestISRShrinksForLagAndGrowsBack(t *testing.T) {
 }
 
 func TestLatestOffsetNeverGoesBackAfterAnElection(t *testing.T) {
-	withCluster(t, 3, nil, func(t *testing.T, r rig) {
-		r.create(ids{1, 2, 3}, nil)
-		r.produce(1, "a")
+	withCluster(t, 4, nil, func(t *testing.T, r rig) {
+		r.create(ids{4, 2, 3}, nil)
+		r.produce(4, "a")
 		r.Cut(3, 2, true)
-		r.Broker(1).Crash()
+		r.Broker(4).Crash()
 		r.awaitState(2, 2, 3)
 		_, err := r.leaderOn(2).ListOffset(partition.Reader{}, partition.Latest)
 		r.wantErr(err, refusal.OffsetNotAvailable)

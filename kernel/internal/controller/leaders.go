@@ -78,6 +78,7 @@ func (s *State) fit(p *partition) brokerIDs {
 func (s *State) electFirst(p *partition) {
 	if fit := s.fit(p); len(fit) > 0 {
 		s.appoint(p, fit[0], fit)
+		s.finishMove(p)
 	}
 }
 

@@ -77,7 +77,11 @@ func (h *history) act(t *rapid.T) {
 		h.elect()
 	case action < 15:
 		if p, ok := h.last[tp]; ok && h.up(p.Leader) {
-			h.joined = append(without(some, brokerIDs{p.Leader}), p.Leader)
+			fetching := filter(some, func(id metadata.BrokerID) bool {
+				role, has := h.brokers[id].roles[tp]
+				return id != p.Leader && has && role.LeaderEpoch == p.LeaderEpoch
+			})
+			h.joined = append(fetching, p.Leader)
 			_, _ = state.AlterPartition(h.sender(p.Leader), []peer.ISRChange{proposalFor(p, h.joined)})
 		}
 	case len(h.pending) > 0:

@@ -66,7 +66,9 @@ func (w *world) check(err error) {
 	}
 }
 
-func (w *world) print(format string, args ...any) { w.printed = append(w.printed, fmt.Sprintf(format, args...)) }
+func (w *world) print(format string, args ...any) {
+	w.printed = append(w.printed, fmt.Sprintf(format, args...))
+}
 
 func (w *world) commit(ops ...coordination.Op) error {
 	_, err := w.session.Commit(w.ctx, ops...)
@@ -103,7 +105,9 @@ func (w *world) start(id metadata.BrokerID) {
 	b.epoch = metadata.BrokerEpoch(must(b.session.Get(w.ctx, znode.Broker(id))).Created)
 }
 
-func (w *world) up(id metadata.BrokerID) bool { return w.brokers[id] != nil && w.brokers[id].session != nil }
+func (w *world) up(id metadata.BrokerID) bool {
+	return w.brokers[id] != nil && w.brokers[id].session != nil
+}
 
 func (w *world) crash(id metadata.BrokerID) {
 	w.check(w.brokers[id].session.Close())
