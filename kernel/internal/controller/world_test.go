@@ -21,17 +21,17 @@ type fataler interface{ Fatalf(string, ...any) }
 
 // A world is a real State and a real tree, stepped by hand, with models in place of the brokers.
 type world struct {
-	t       fataler
-	ctx     context.Context
-	tree    *memory.Tree
-	session coordination.Session
-	term    *term // nil while there is no controller
-	endTerm context.CancelFunc
-	unclean bool
-	brokers map[metadata.BrokerID]*model
-	pending []Delivery
-	topics  byte
-	printed []string
+	t                   fataler
+	ctx                 context.Context
+	tree                *memory.Tree
+	session             coordination.Session
+	term                *term // nil while there is no controller
+	endTerm             context.CancelFunc
+	justLoaded, unclean bool
+	brokers             map[metadata.BrokerID]*model
+	pending             []Delivery
+	topics              byte
+	printed             []string
 }
 
 // A model is a broker that only remembers what it is told.
@@ -92,6 +92,7 @@ func (w *world) elect() {
 	ctx, w.endTerm = context.WithCancel(w.ctx)
 	w.term = newTerm(c, 0, *must(c.stand(ctx, 0, w.session)), tree{w.session, w.tree.Limits()})
 	w.check(w.term.load(ctx))
+	w.justLoaded = true
 }
 
 func (w *world) start(id metadata.BrokerID) {
@@ -130,7 +131,10 @@ func (w *world) create(name string, replicas ...brokerIDs) error {
 
 // step has the controller read the news and write, but for the last few groups of writes. If any are left out, it has crashed.
 func (w *world) step(lost int) {
-	w.check(w.term.catchUp(w.ctx))
+	if !w.justLoaded { // The driver steps after each reading.
+		w.check(w.term.catchUp(w.ctx))
+	}
+	w.justLoaded = false
 	out := w.term.state.Step()
 	lost = min(lost, len(out.Writes))
 	w.check(w.term.tree.commit(w.ctx, w.term.fence, out.Writes[:len(out.Writes)-lost]))
