@@ -237,13 +237,33 @@ func TestLiveCleanerSwitches(t *testing.T) {
 	}
 }
 
-// A turnstile counts the callers that are inside it, and lets none out before its context ends.
-type turnstile struct{ inside atomic.Int32 }
+// A turnstile keeps each caller for a while, and notes the most that were inside at once.
+type turnstile struct {
+	sync.Mutex
+	inside, peak int
+}
+
+func (s *turnstile) move(by int) (peak int) {
+	s.Lock()
+	defer s.Unlock()
+	s.inside += by
+	s.peak = max(s.peak, s.inside)
+	return s.peak
+}
+
+func (s *turnstile) forget() {
+	s.Lock()
+	defer s.Unlock()
+	s.peak = 0
+}
 
 func (s *turnstile) enter(ctx context.Context) error {
-	s.inside.Add(1)
-	defer s.inside.Add(-1)
-	<-ctx.Done()
+	s.move(1)
+	defer s.move(-1)
+	select {
+	case <-time.After(200 * time.Millisecond):
+	case <-ctx.Done():
+	}
 	return ctx.Err()
 }
 
@@ -270,15 +290,16 @@ func TestLiveThreadCounts(t *testing.T) {
 		counter  *turnstile
 		settings []string
 	}{
-		"log.cleaner.threads": {kernel.Plugin(slow), &passes, []string{"cleanup.policy=slow"}},
+		"log.cleaner.threads": {kernel.Plugin(slow), &passes, []string{"cleanup.policy=slow", eager}},
 		"background.threads":  {guardModule{&deletions}, &deletions, []string{"retention.bytes=0"}},
 	} {
 		t.Run(key, func(t *testing.T) {
 			l := startLive(t, map[string]string{key: "1"}, c.module)
-			want := func(n int32) {
-				l.eventually(fmt.Sprint(n, " at once"), func() bool { return c.counter.inside.Load() >= n })
-				if l.more(); c.counter.inside.Load() > n {
-					t.Fatalf("%d at once, want %d", c.counter.inside.Load(), n)
+			want := func(n int) {
+				c.counter.forget()
+				l.eventually(fmt.Sprint(n, " at once"), func() bool { return c.counter.move(0) >= n })
+				if l.more(); c.counter.move(0) > n {
+					t.Fatalf("%d at once, want %d", c.counter.move(0), n)
 				}
 			}
 			l.traffic("t", 6, nil)
