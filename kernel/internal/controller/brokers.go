@@ -55,7 +55,7 @@ func (s *State) doubtOnArrival(p *partition, id metadata.BrokerID) doubt {
 	switch {
 	case s.broker(id) == nil:
 		return none
-	case !p.stored():
+	case !p.stored() && !s.broker(id).IsKafka():
 		return unprepared
 	case p.InSync(id):
 		return restarted

@@ -74,6 +74,7 @@ func (s *State) addToDelivery(d *Delivery, b *broker, p *partition) {
 	d.Metadata.Partitions = append(d.Metadata.Partitions, state)
 	switch {
 	case p.roleChanged <= b.sent || !p.hosts(b.ID):
+	case !p.stored() && b.IsKafka(): // It fails a whole request that has a role without a leader epoch.
 	case b.stopping && !p.InSync(b.ID):
 		d.Stops.Partitions = append(d.Stops.Partitions, peer.Stop{ID: p.id, LeaderEpoch: p.LeaderEpoch})
 	default:

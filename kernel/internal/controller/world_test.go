@@ -102,7 +102,7 @@ func (w *world) start(id metadata.BrokerID) {
 		w.brokers[id] = b
 	}
 	b.session, b.image, b.roles = must(w.tree.Connect(w.ctx)), &metadata.Image{}, map[storage.TopicPartition]metadata.Partition{}
-	must(b.session.Commit(w.ctx, coordination.CreateEphemeral(znode.Broker(id), znode.EncodeRegistration(znode.Registration{}, time.Time{}))))
+	must(b.session.Commit(w.ctx, coordination.CreateEphemeral(znode.Broker(id), znode.EncodeRegistration(znode.Registration{Directory: "d"}, time.Time{}))))
 	b.epoch = metadata.BrokerEpoch(must(b.session.Get(w.ctx, znode.Broker(id))).Created)
 }
 

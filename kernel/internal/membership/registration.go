@@ -54,7 +54,7 @@ func (m *Member) takeBack(ctx context.Context, node coordination.Node) error {
 		return Conflict(err.Error())
 	}
 	// This process has the folder's lock and the ports. But a cloned machine has the same of both, so the holder is asked too.
-	if holder.Directory != "" && (holder.Directory == m.Self.Directory || slices.Equal(holder.Endpoints, m.Self.Endpoints)) {
+	if !holder.IsKafka() && (holder.Directory == m.Self.Directory || slices.Equal(holder.Endpoints, m.Self.Endpoints)) {
 		if gone, err := Evict(ctx, m.Session, m.Self.ID); gone || err != nil {
 			m.Logger.Info("taking back this broker's id from a session that is over")
 			return err
@@ -104,7 +104,7 @@ func Evict(ctx context.Context, s coordination.Session, id metadata.BrokerID) (b
 	if err != nil {
 		return errors.Is(err, coordination.ErrNoNode), ignore(err, coordination.ErrNoNode)
 	}
-	if r, err := znode.DecodeRegistration(id, accused); err != nil || r.Directory == "" {
+	if r, err := znode.DecodeRegistration(id, accused); err != nil || r.IsKafka() {
 		return false, err // Kafka's brokers don't know of challenges.
 	}
 	_, err = s.Commit(ctx, coordination.CreateEphemeral(znode.Challenge(id), nil))

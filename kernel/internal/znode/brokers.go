@@ -33,6 +33,9 @@ type Registration struct {
 	Directory string
 }
 
+// IsKafka reports whether the broker is Apache Kafka's, and so knows none of Klamm's additions.
+func (r Registration) IsKafka() bool { return r.Directory == "" }
+
 // EncodeRegistration leaves out the epoch, which is the revision that creates the node.
 func EncodeRegistration(r Registration, now time.Time) []byte {
 	endpoints, protocols := []string{}, map[string]string{}
