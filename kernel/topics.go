@@ -1,9 +1,7 @@
 package kernel
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,8 +25,8 @@ const (
 	maxPartitions = 30_000
 	// maxNameLength leaves room in a folder's name for the partition's number.
 	maxNameLength = 249
-	// deletionPatience is how long a new topic waits for the deletion of an old one with its name.
-	deletionPatience = 5 * time.Second
+	// deletionWait is how long a new topic waits for the deletion of an old one with its name.
+	deletionWait = 5 * time.Second
 )
 
 // CheckTopicName says why no topic can have a name, in Kafka's words.
@@ -60,15 +58,31 @@ func checkPartition(tp storage.TopicPartition) error {
 	return CheckTopicName(tp.Topic)
 }
 
+// awaitDeletion gives a deletion a moment to end. A topic leaves the image before its name is free,
+// and a client that has seen it go expects that it can create it again.
+func awaitDeletion(ctx context.Context, s coordination.Session, name string) {
+	ctx, cancel := context.WithTimeout(ctx, deletionWait)
+	defer cancel()
+	for backoff := (wake.Backoff{}); CheckTopicName(name) == nil; {
+		if _, err := s.Get(ctx, znode.Deletion(name)); err != nil || !wake.Sleep(ctx, backoff.Next()) {
+			return
+		}
+	}
+}
+
 func checkNameIsFree(ctx context.Context, s coordination.Session, name string) error {
 	if err := CheckTopicName(name); err != nil {
 		return err
 	}
-	if err := awaitDeletion(ctx, s, name); err != nil {
+	nodes, err := coordination.GetAll(ctx, s, []string{znode.Topic(name), znode.Deletion(name)})
+	if err != nil {
 		return err
 	}
-	if _, err := s.Get(ctx, znode.Topic(name)); !errors.Is(err, coordination.ErrNoNode) {
-		return cmp.Or(err, refusal.TopicExists.Because("Topic '%s' already exists.", name))
+	if _, marked := nodes[znode.Deletion(name)]; marked {
+		return refusal.TopicExists.Because("Topic '%s' is marked for deletion, which ends when all of its replicas' brokers are up.", name)
+	}
+	if len(nodes) > 0 {
+		return refusal.TopicExists.Because("Topic '%s' already exists.", name)
 	}
 	if !strings.ContainsAny(name, "._") {
 		return nil
@@ -82,35 +96,6 @@ func checkNameIsFree(ctx context.Context, s coordination.Session, name string) e
 		}
 	}
 	return err
-}
-
-// awaitDeletion lets a client create a topic that it has just deleted, which leaves the images a moment before it leaves the tree.
-func awaitDeletion(ctx context.Context, s coordination.Session, name string) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	changed := wake.NewBell()
-	var patience <-chan time.Time
-	for {
-		if _, err := s.Get(ctx, znode.Deletion(name)); errors.Is(err, coordination.ErrNoNode) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if patience == nil {
-			patience = time.After(deletionPatience)
-			if err := s.WatchNode(ctx, znode.Deletion(name), changed.Ring); err != nil {
-				return err
-			}
-			continue
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-patience:
-			return refusal.TopicExists.Because("Topic '%s' is marked for deletion, which ends when all of its replicas' brokers are up.", name)
-		}
-	}
 }
 
 type storedTopic struct {
