@@ -17,6 +17,7 @@ import (
 // The commands go in this order: a broker takes a role before its image sends clients to it.
 type Delivery struct {
 	To       metadata.Broker
+	ToKafka  bool
 	Roles    peer.LeaderAndISR
 	Metadata peer.UpdateMetadata
 	Stops    peer.StopReplica
@@ -30,6 +31,7 @@ func (s *State) deliver(b *broker) Delivery {
 	}
 	d := Delivery{
 		To:       b.Broker,
+		ToKafka:  b.IsKafka(),
 		Roles:    peer.LeaderAndISR{Fence: fence, Full: b.sent == 0, Leaders: live},
 		Metadata: peer.UpdateMetadata{Fence: fence, Delta: metadata.Delta{Controller: s.self, Brokers: live, Full: b.sent == 0, Deleted: b.forget}},
 		Stops:    peer.StopReplica{Fence: fence},

@@ -174,6 +174,12 @@ func send(ctx context.Context, conn peer.Conn, d Delivery) (roles, stops peer.Fa
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
 	if len(d.Roles.Partitions) > 0 {
+		if d.ToKafka { // It follows only a leader that it already knows to be live.
+			live := metadata.Delta{Controller: d.Metadata.Controller, Brokers: d.Metadata.Brokers}
+			if err = conn.UpdateMetadata(ctx, peer.UpdateMetadata{Fence: d.Metadata.Fence, Delta: live}); err != nil {
+				return nil, nil, err
+			}
+		}
 		if roles, err = conn.LeaderAndISR(ctx, d.Roles); err != nil {
 			return nil, nil, err
 		}
