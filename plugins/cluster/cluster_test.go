@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/kernel/metadata"
 )
 
 const records = 40
@@ -39,21 +41,21 @@ func (r *rig) eventually(attempt func() error) {
 	}
 }
 
-func (r *rig) klamm(ctx context.Context, line string) (stdout string, err error) {
+func (r *rig) klamm(line string) (stdout string, err error) {
 	var out bytes.Buffer
 	cmd := module{}.Commands()[0]
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetOut(&out)
 	cmd.SetErr(r.t.Output())
 	cmd.SetArgs(append(strings.Fields(line), "--bootstrap-server", r.Broker(1).Addr()))
-	err = cmd.ExecuteContext(ctx)
+	err = cmd.ExecuteContext(r.t.Context())
 	return out.String(), err
 }
 
-func (r *rig) background(ctx context.Context, line string) <-chan error {
+func (r *rig) background(line string) <-chan error {
 	outcome := make(chan error, 1)
 	go func() {
-		_, err := r.klamm(ctx, line)
+		_, err := r.klamm(line)
 		outcome <- err
 	}()
 	return outcome
@@ -61,7 +63,7 @@ func (r *rig) background(ctx context.Context, line string) <-chan error {
 
 func (r *rig) wantOutput(line string, parts ...string) {
 	r.t.Helper()
-	out, err := r.klamm(r.t.Context(), line)
+	out, err := r.klamm(line)
 	check(r.t, err)
 	r.t.Logf("klamm cluster %s\n%s", line, out)
 	for _, part := range parts {
@@ -73,14 +75,14 @@ func (r *rig) wantOutput(line string, parts ...string) {
 
 func (r *rig) wantError(line, part string) {
 	r.t.Helper()
-	if _, err := r.klamm(r.t.Context(), line); err == nil || !strings.Contains(err.Error(), part) {
+	if _, err := r.klamm(line); err == nil || !strings.Contains(err.Error(), part) {
 		r.t.Errorf("%s gave %v, want %q", line, err, part)
 	}
 }
 
 func (r *rig) decode(line string, v any) {
 	r.t.Helper()
-	out, err := r.klamm(r.t.Context(), line)
+	out, err := r.klamm(line)
 	check(r.t, err)
 	check(r.t, json.Unmarshal([]byte(out), v))
 }
@@ -179,6 +181,25 @@ func TestBalanceShowsItsPlanAndThenCarriesItOut(t *testing.T) {
 	r.wantOutput("balance --execute", "Nothing needs to move.")
 }
 
+func TestBalanceSpreadsAPartitionOverRacks(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	for i, rack := range []string{"east", "east", "west"} {
+		r.Brokers[i].Settings["broker.rack"] = rack
+		r.Brokers[i].Restart()
+	}
+	r.Await("all brokers", func(im *metadata.Image) bool { return len(im.Brokers) == 3 })
+	r.create([]int32{1, 2}, []int32{2, 1})
+	r.wantOutput("balance --execute", "west", "Done.")
+	r.eventually(func() error {
+		var st status
+		if r.decode("status --json", &st); st.Brokers[2].Replicas != 2 || !st.Healthy {
+			return fmt.Errorf("the status is %+v", st)
+		}
+		return nil
+	})
+}
+
 func TestDrainEmptiesABroker(t *testing.T) {
 	t.Parallel()
 	r := start(t)
@@ -224,16 +245,14 @@ func TestPartitionWithoutALeaderStopsADrain(t *testing.T) {
 	r.wantError("drain 3 --execute", "orders-0 has no leader")
 }
 
+// This one runs alone, since its signal reaches every command in the process.
 func TestInterruptCancelsTheMovesAndPutsTheOldThrottleBack(t *testing.T) {
-	t.Parallel()
 	r := start(t)
 	r.create([]int32{1})
 	_, err := r.admin.AlterBrokerConfigs(t.Context(), []kadm.AlterConfig{{Name: leaderRate, Value: new("777")}}, 1)
 	check(t, err)
 
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	outcome := r.background(ctx, "drain 1 --execute --throttle 10")
+	outcome := r.background("drain 1 --execute --throttle 10")
 	r.awaitStatus("1/1 1/0 0/0 moving")
 	r.awaitThrottles(map[string]string{
 		"1 " + leaderRate: "10", "1 " + followerRate: "10", "2 " + leaderRate: "10", "2 " + followerRate: "10",
@@ -241,7 +260,7 @@ func TestInterruptCancelsTheMovesAndPutsTheOldThrottleBack(t *testing.T) {
 	})
 	r.wantError("balance", "a reassignment is already running for 1 partition")
 
-	interrupt()
+	check(t, syscall.Kill(syscall.Getpid(), syscall.SIGINT))
 	if err := <-outcome; err == nil || !strings.Contains(err.Error(), "stopped after 0 of 1 partition") {
 		t.Errorf("the interrupted command gave %v", err)
 	}
@@ -254,7 +273,7 @@ func TestMoveOutlastsAChangeOfController(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	r.create([]int32{1}, []int32{2})
-	outcome := r.background(t.Context(), "drain 2 --execute --throttle 10")
+	outcome := r.background("drain 2 --execute --throttle 10")
 	r.awaitStatus("1/1 1/1 1/0 moving")
 	r.Controller().Crash()
 	r.Broker(1).Start()

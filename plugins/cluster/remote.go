@@ -38,6 +38,10 @@ func (o *options) connect(cmd *cobra.Command, do func(context.Context, *remote) 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	context.AfterFunc(ctx, stop)
+	// A reader of the output that goes away must not end the process halfway through a batch.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	return o.client.Run(ctx, func(first context.Context, client *kgo.Client) error {
 		deadline, _ := first.Deadline()
 		return do(ctx, &remote{client: client, admin: kadm.NewClient(client), timeout: time.Until(deadline)})

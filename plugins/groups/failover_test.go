@@ -1,7 +1,10 @@
 package groups_test
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -110,4 +113,39 @@ func TestAcknowledgedCommitSurvivesAPowerLoss(t *testing.T) {
 	c.brokers[0].CutPower()
 	c.brokers[0].Start()
 	c.wantCommitted("g", "orders", 7)
+}
+
+func TestDamagedOffsetsAreNotServedUntilTheLossIsAccepted(t *testing.T) {
+	t.Parallel()
+	c, w := startWire(t)
+	for _, group := range []string{"before", "hit", "after"} {
+		w.want(w.commit(8, w.commitRequest(group, 7, "")), nil)
+	}
+	b := c.brokers[0]
+	b.Stop()
+	segment, err := b.Disk.OpenFile(filepath.Join(b.Settings["log.dirs"], offsetsLog.String(), "00000000000000000000.log"), os.O_RDWR)
+	check(t, err)
+	content := make([]byte, 1000)
+	n, _ := segment.ReadAt(content, 0)
+	_, err = segment.WriteAt([]byte("H"), int64(strings.Index(string(content[:n]), "hit")))
+	check(t, errors.Join(err, segment.Close()))
+	b.Start()
+
+	w = dial(t, b.Addr())
+	eventually(t, func() error {
+		code := ask[*kmsg.OffsetFetchResponse](w, 7, &kmsg.OffsetFetchRequest{Group: "hit"}).ErrorCode
+		if code == 0 {
+			t.Fatal("a group was served from a damaged log")
+		}
+		if code != kerr.CoordinatorNotAvailable.Code || !strings.Contains(b.Log(), "offsets.load.skip.damage=true") {
+			return fmt.Errorf("the answer is %v", kerr.ErrorForCode(code))
+		}
+		return nil
+	})
+
+	c.admin = kadm.NewClient(c.client())
+	c.setDefaults(map[string]string{"offsets.load.skip.damage": "true"})
+	for group, want := range map[string]int64{"before": 7, "hit": -1, "after": 7} {
+		c.wantCommitted(group, "orders", want)
+	}
 }

@@ -97,6 +97,28 @@ func TestCureWorksOnADiskThatIsAlreadyFull(t *testing.T) {
 	c.wantCommitted("stopped", "orders", 7)
 }
 
+func TestTurningTheCleanerOnIsTheBetterCure(t *testing.T) {
+	t.Parallel()
+	c, w := startWire(t, "log.cleaner.enable=false", "log.cleaner.backoff.ms=10", "offsets.topic.segment.bytes=2048")
+	w.want(w.commit(8, w.commitRequest("stopped", 7, "")), nil)
+	for offset := range int64(200) {
+		w.want(w.commit(8, w.commitRequest("busy", offset+1, "")), nil)
+	}
+	size := func() int64 { return c.brokers[0].Host().Partitions().Dirs()[0].LogBytes[offsetsLog] }
+	full := size()
+
+	c.setDefaults(map[string]string{"log.cleaner.enable": "true"})
+	eventually(t, func() error {
+		if now := size(); now > full/4 {
+			return fmt.Errorf("the log has %d of its %d bytes", now, full)
+		}
+		return nil
+	})
+	c.brokers[0].Restart()
+	c.wantCommitted("stopped", "orders", 7)
+	c.wantCommitted("busy", "orders", 200)
+}
+
 // firstSegment returns the base offset of the oldest file in a broker's offsets log.
 func (c *cluster) firstSegment(b *brokertest.Broker) storage.Offset {
 	files, err := b.Disk.ReadDir(filepath.Join(b.Settings["log.dirs"], offsetsLog.String()))
