@@ -148,6 +148,11 @@ func (l *Log) rollBack(cause error) error {
 			return l.folder.takeOffline(errors.Join(cause, err))
 		}
 	}
+	if isFull(cause) { // Or a power loss could mix those bytes with the next batch's.
+		if err := l.folder.sync(active.file.Sync); err != nil {
+			return err
+		}
+	}
 	return l.folder.failed(cause)
 }
 

@@ -113,6 +113,16 @@ func TestWhatAKillLeftIsNotTakenForSynced(t *testing.T) {
 	want(t, "the topic id", f.TopicID(), ordersID)
 }
 
+func TestTruncationThatAKillInterruptedIsSyncedAtTheStart(t *testing.T) {
+	for writes, cut := 0, true; cut; writes++ {
+		f := newFixture(t, small).fill(12).restarted()
+		f.disk.CutAfter(writes)
+		cut = f.TruncateTo(4) != nil
+		f = f.killed()
+		want(t, "the end after a power loss", f.on(f.disk.AfterWorstPowerLoss()).Offsets().End, f.Offsets().End)
+	}
+}
+
 func TestRecoveryReadsOnlyWhatIsUnsettled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, storage.LogConfig{IndexIntervalBytes: 4096})

@@ -40,6 +40,9 @@ func (s *Store) release() error {
 	var errs []error
 	for _, f := range s.folders {
 		if f.lock != nil {
+			if !f.isOnline() { // A failed fsync loses pages as a power loss does.
+				_ = s.remove(filepath.Join(f.path, bootFile)) // If it stays, such pages are reported as damage.
+			}
 			errs = append(errs, f.lock.Close())
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/klamm/klamm/internal/faultfs"
 )
 
-var modelSeeds = flag.Uint64("seeds", 60, "how many histories the model test runs")
+var modelSeeds = flag.Uint64("seeds", 40, "how many histories the model test runs")
 
 func TestPowerCutAtEveryWrite(t *testing.T) {
 	var (

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"math/bits"
 
 	"github.com/klamm/klamm/storage/batch"
 )
@@ -19,22 +20,38 @@ const (
 
 // isTorn reports whether a crash explains the bad bytes at the position: they are a batch that the file's end cuts
 // short, or one with a sector that never reached the disk. Anything else was once written whole.
-func (s *scanner) isTorn() (bool, error) {
+func (s *scanner) isTorn(mayHaveHoles bool) (bool, error) {
 	raw, err := s.peek(s.position, batch.HeaderSize)
 	if err != nil || len(raw) < batch.HeaderSize {
 		return true, err
 	}
-	end := s.position + batch.HeaderSize
-	if s.isHeader(raw) {
-		end = s.position + int64(batch.View(raw).Size())
-		if _, onlyLengthIsWrong, err := s.endByCRC(); err != nil || onlyLengthIsWrong {
-			return false, err
+	if !s.isHeader(raw) {
+		return s.hasHole(s.position + batch.HeaderSize)
+	}
+	size := int64(batch.View(raw).Size())
+	if _, onlyLengthIsWrong, err := s.endByCRC(); err != nil || onlyLengthIsWrong {
+		return false, err
+	}
+	if s.position+size > s.size || !mayHaveHoles {
+		return s.position+size > s.size, nil
+	}
+	// The zeros may be the records' own.
+	if syndrome, err := s.syndrome(s.position); err != nil || isOneFlippedBit(syndrome, size-coveredAt) {
+		return false, err
+	}
+	return s.hasHole(s.position + size)
+}
+
+// isOneFlippedBit reports whether a single bit, of so many bytes or of their CRC, accounts for the difference between
+// the CRC that they have and the one that they should have. A hole in 1 MiB passes for that once in 500 times.
+func isOneFlippedBit(syndrome uint32, size int64) bool {
+	effect := uint32(1)
+	for range 8 * size {
+		if effect = effect>>1 ^ crc32.Castagnoli*(effect&1); effect == syndrome {
+			return true
 		}
 	}
-	if end > s.size {
-		return true, nil
-	}
-	return s.hasHole(end)
+	return bits.OnesCount32(syndrome) == 1
 }
 
 // hasHole looks for a sector that is zero from the batch's start, or from its own, to its end.

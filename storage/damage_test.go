@@ -111,11 +111,26 @@ func TestTornTailIsCut(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			disk := stopped(t)["kill"]
 			edit(t, disk, file(36, ".log"), tear)
-			f := openFixture(t, disk, small)
+			check(t, disk.SyncAll("/"))
+			f := openFixture(t, disk.AfterPowerLoss(), small)
 			wantAll(t, "the damage", f.Damage())
 			want(t, "the end", f.Offsets().End, 40)
 			f.fill(1).restarted().wantBatches(0, evens(0, 42)...)
 		})
+	}
+}
+
+func TestZerosInRecordsAreNotTakenForATornWrite(t *testing.T) {
+	for _, size := range []int{2000, 9 << 20} {
+		f := newFixture(t, large)
+		f.add(batch.Build(batch.BuildOptions{}, batch.Record{Value: make([]byte, size)}))
+		check(t, f.fill(2).Sync())
+		for disk, bits := range map[*faultfs.Disk]byte{f.disk.AfterKill(): 0x5a, f.disk.AfterPowerLoss(): 0x04} {
+			flip(t, disk, file(0, ".log"), size-100, bits)
+			f := f.on(disk)
+			want(t, "the stretches of damage", len(f.Damage()), 1)
+			f.wantBatches(1, 1, 3)
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ type folder struct {
 	identity Identity
 	offline  atomic.Pointer[error]
 	unlisted bool // It failed before its logs were known.
+	sameBoot bool // The machine has stayed up since the folder was last recovered.
 	logCount int  // Belongs to the store's lock.
 
 	room room

@@ -29,9 +29,11 @@ const (
 const (
 	epochsFile  = "leader-epoch-checkpoint"
 	topicIDFile = "partition.metadata"
+	cuttingFile = ".klamm_cutting"
 
 	metaFile          = "meta.properties"
 	lockFile          = ".lock"
+	bootFile          = ".klamm_boot"
 	cleanShutdownFile = ".kafka_cleanshutdown"
 )
 

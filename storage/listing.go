@@ -15,8 +15,9 @@ func (l *Log) list() error {
 		return err
 	}
 	var files []segmentFile
-	var staged bool
+	var staged, cutting bool
 	for _, entry := range entries {
+		cutting = cutting || entry.Name() == cuttingFile
 		file, ok := parseSegmentFile(entry.Name())
 		if !ok {
 			continue
@@ -40,6 +41,11 @@ func (l *Log) list() error {
 		}
 		return l.list()
 	}
+	if cutting {
+		if err := l.finishCut(); err != nil {
+			return err
+		}
+	}
 	for i := 1; i < len(l.segments); i++ {
 		l.segments[i-1].end = l.segments[i].base
 	}
@@ -48,7 +54,6 @@ func (l *Log) list() error {
 
 // listCompanions notes the files other than the .log files, and removes those whose segment is gone.
 func (l *Log) listCompanions(files []segmentFile) error {
-	var orphans []segmentFile
 	for _, file := range files {
 		var seg *segment
 		if len(l.segments) > 0 {
@@ -60,26 +65,29 @@ func (l *Log) listCompanions(files []segmentFile) error {
 			l.snapshots = append(l.snapshots, file.base)
 		case !slices.Contains([]string{indexSuffix, timeIndexSuffix, txnIndexSuffix, unsyncedSuffix}, file.suffix):
 		case seg == nil || seg.base != file.base:
-			orphans = append(orphans, file)
+			if err := l.removeFile(file); err != nil {
+				return err
+			}
 		case file.suffix == txnIndexSuffix:
 			seg.hasAborts = true
 		case file.suffix == unsyncedSuffix:
 			seg.marked = true
 		}
 	}
-	return l.removeOrphans(orphans)
+	return nil
 }
 
-// removeOrphans finishes the removal of segments, which a process that was killed may not have synced.
-func (l *Log) removeOrphans(files []segmentFile) error {
-	if len(files) == 0 {
-		return nil
+// finishCut syncs what a killed process had removed.
+func (l *Log) finishCut() error {
+	if len(l.segments) > 0 {
+		if err := l.folder.sync(l.active().file.Sync); err != nil {
+			return err
+		}
 	}
-	err := l.syncEntries()
-	for i := 0; i < len(files) && err == nil; i++ {
-		err = l.removeFile(files[i])
+	if err := l.syncEntries(); err != nil {
+		return err
 	}
-	return err
+	return l.store.remove(filepath.Join(l.path, cuttingFile))
 }
 
 func (l *Log) readTopicID() error {

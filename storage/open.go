@@ -175,7 +175,7 @@ func (s *Store) loadLogs(o Options) error {
 	}
 	// What recovery has cut must leave the checkpoints before new records take those offsets.
 	return s.eachOnline(func(f *folder) error {
-		err := f.checkpointIfAhead()
+		err := errors.Join(f.checkpointIfAhead(), f.noteBoot())
 		if errors.Is(err, ErrDiskFull) {
 			return nil
 		}
@@ -189,6 +189,8 @@ func (f *folder) find(config LogConfig) ([]foundLog, error) {
 	if err = errors.Join(err, f.readCheckpoints()); err != nil {
 		return nil, err
 	}
+	boot, _ := vfs.ReadFile(f.store.fs, filepath.Join(f.path, bootFile)) // Without it, a power loss is assumed.
+	f.sameBoot = len(boot) > 0 && string(boot) == f.store.fs.Boot()
 	f.newEntries.Store(true) // A process that was killed may have left any name unsynced.
 	var found []foundLog
 	var deleted []string
@@ -219,6 +221,15 @@ func (f *folder) find(config LogConfig) ([]foundLog, error) {
 		f.purge(path)
 	}
 	return found, f.syncEntries()
+}
+
+// noteBoot lets the next start tell a killed process from a power loss. The note needs no sync, as it counts only
+// while the machine stays up.
+func (f *folder) noteBoot() error {
+	if f.sameBoot {
+		return nil
+	}
+	return f.failed(vfs.WriteFile(f.store.fs, filepath.Join(f.path, bootFile), []byte(f.store.fs.Boot())))
 }
 
 func (l foundLog) recover() error {

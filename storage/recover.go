@@ -151,7 +151,7 @@ func (l *Log) replaySegment(i int, from Offset, r recovery) error {
 	}
 	read := reading{
 		size: old.size, limit: old.end, indexInterval: l.config.IndexIntervalBytes,
-		mayTear: r.starting && (isLast || old.marked), tornFrom: r.point,
+		mayTear: r.starting && (isLast || old.marked), tornFrom: r.point, mayHaveHoles: !l.folder.sameBoot,
 		visit: func(b batch.View) {
 			if Offset(b.LastOffset()) >= from {
 				l.learn(seg, b, 0)
@@ -170,7 +170,7 @@ func (l *Log) replaySegment(i int, from Offset, r recovery) error {
 
 	switch lostEnd := !isLast && read.mayTear && r.point <= seg.end && seg.end < old.end; {
 	case seg.size < old.size || lostEnd:
-		err = l.cutTorn(i, old.size)
+		err = l.cutting(func() error { return l.cutTorn(i, old.size) })
 	case !isLast:
 		seg.seal(old.end)
 		seg.dirty = true

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -124,8 +125,8 @@ func (s *scanner) wholeAt(position int64) (batch.View, error) {
 	}
 	size := header.Size()
 	if size > trustedLength {
-		if err := s.checkInPieces(position, header); err != nil {
-			return nil, err
+		if syndrome, err := s.syndrome(position); err != nil || syndrome != 0 {
+			return nil, cmp.Or(err, errSuspect)
 		}
 	}
 	both, err := s.peek(position, size+batch.HeaderSize)
@@ -153,20 +154,22 @@ func (s *scanner) isDisplaced(b, following batch.View) bool {
 		Offset(following.BaseOffset()) > s.next+last-base
 }
 
-func (s *scanner) checkInPieces(position int64, header batch.View) error {
-	want, end := binary.BigEndian.Uint32(header[crcAt:]), position+int64(header.Size())
+// syndrome returns the bits in which a batch's CRC differs from the one in its header. It needs no large buffer.
+func (s *scanner) syndrome(position int64) (uint32, error) {
+	header, err := s.headerAt(position)
+	if err != nil {
+		return 0, err
+	}
+	stated, end := binary.BigEndian.Uint32(header[crcAt:]), position+int64(header.Size())
 	var sum uint32
 	for position += coveredAt; position < end; position += windowBytes {
 		piece, err := s.peek(position, int(min(windowBytes, end-position)))
 		if err != nil {
-			return err
+			return 0, err
 		}
 		sum = crc32.Update(sum, castagnoli, piece)
 	}
-	if sum != want {
-		return errSuspect
-	}
-	return nil
+	return sum ^ stated, nil
 }
 
 // pass moves on behind the batch that was just returned.

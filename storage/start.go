@@ -75,19 +75,12 @@ func (l *Log) removeBelow(start Offset) error {
 	if len(doomed) == 0 {
 		return nil
 	}
-	for _, seg := range doomed {
-		if err := l.store.remove(seg.file.Path()); err != nil {
-			return err
+	return l.cutting(func() error {
+		for _, seg := range doomed {
+			if err := l.store.removeFiles(seg, ""); err != nil {
+				return err
+			}
 		}
-	}
-	// The indexes go after the sync. If the process is killed before it, they tell the next start to make up for it.
-	if err := l.syncEntries(); err != nil {
-		return err
-	}
-	for _, seg := range doomed {
-		if err := l.store.removeFiles(seg, ""); err != nil {
-			return err
-		}
-	}
-	return l.pruneSnapshots()
+		return errors.Join(l.pruneSnapshots(), l.syncEntries())
+	})
 }

@@ -18,6 +18,7 @@ type reading struct {
 	indexInterval int32
 	mayTear       bool   // A crash may have torn the batches
 	tornFrom      Offset // from this offset on.
+	mayHaveHoles  bool   // It may have been a power loss.
 	throttle      func(bytes int) error
 	visit         func(batch.View) // Sees each sound batch; may be nil.
 }
@@ -43,7 +44,7 @@ func (s *segment) absorb(r reading) error {
 			return err
 		}
 		if r.mayTear && scan.next >= r.tornFrom {
-			if torn, err := scan.isTorn(); torn || err != nil {
+			if torn, err := scan.isTorn(r.mayHaveHoles); torn || err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/klamm/klamm/storage/internal/filepool"
+	"github.com/klamm/klamm/storage/vfs"
 )
 
 // TruncateTo removes the batch that holds an offset and all behind it, durably, and cuts the epochs, the producers'
@@ -87,7 +88,7 @@ func (l *Log) cut(seg *segment, position int64, end Offset) error {
 	}
 	// From here on, memory and disk agree only once all is done.
 	l.truncations.Add(1)
-	err := l.cutFiles(i, position)
+	err := l.cutting(func() error { return l.cutFiles(i, position) })
 	if err == nil {
 		l.watermark = min(l.watermark, end)
 		err = l.replay(recovery{point: end})
@@ -98,6 +99,17 @@ func (l *Log) cut(seg *segment, position int64, end Offset) error {
 	l.active().dirty = true
 	l.publish()
 	return nil
+}
+
+// cutting runs work that removes records and then syncs. If the process is killed in between, a file tells the next
+// start to make up for the sync. Otherwise a later power loss could bring the records back among newer ones.
+func (l *Log) cutting(work func() error) error {
+	path := filepath.Join(l.path, cuttingFile)
+	_ = vfs.WriteFile(l.store.fs, path, nil) // A disk that is too full for it needs the work all the more.
+	if err := work(); err != nil {
+		return err
+	}
+	return l.store.remove(path)
 }
 
 // cutFiles makes a position in a segment the log's end. The order leaves a prefix of the log after any crash, and
@@ -146,7 +158,7 @@ func (l *Log) reset(start Offset) error {
 		return err
 	}
 	l.truncations.Add(1)
-	if err := l.wipe(start); err != nil {
+	if err := l.cutting(func() error { return l.wipe(start) }); err != nil {
 		return l.folder.takeOffline(fmt.Errorf("restart %s at offset %d: %w", l.id, start, err))
 	}
 	return l.folder.checkpointIfAbove(l.id, start, logStarts, watermarks)

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,6 +24,7 @@ type Disk struct {
 	mu       sync.Mutex
 	random   *rand.Rand
 	root     *node
+	boot     int // The power losses so far.
 	capacity int64
 	counts   Counts
 	cutAt    int // The number of the first write that fails for want of power; 0 for none.
@@ -228,6 +230,9 @@ func (d *Disk) Lock(name string) (io.Closer, error) {
 	f.node.locked, f.locks = true, true
 	return f, nil
 }
+
+// Boot implements [vfs.FS].
+func (d *Disk) Boot() string { return strconv.Itoa(d.boot) }
 
 // Space implements [vfs.FS].
 func (d *Disk) Space(name string) (totalBytes, freeBytes int64, err error) {

@@ -125,21 +125,21 @@ func (d *Disk) count(op Op) error {
 // states. Like the other After methods it leaves d as it is, so what still runs on d can be closed in peace, and it
 // carries over the capacity but no fault.
 func (d *Disk) AfterPowerLoss() *Disk {
-	return d.successor(func() *node { return d.root.survivor(d.random) })
+	return d.successor(d.boot+1, func() *node { return d.root.survivor(d.random) })
 }
 
 // AfterWorstPowerLoss returns a disk with only what was synced.
 func (d *Disk) AfterWorstPowerLoss() *Disk {
-	return d.successor(func() *node { return d.root.survivor(nil) })
+	return d.successor(d.boot+1, func() *node { return d.root.survivor(nil) })
 }
 
 // AfterKill returns the disk as the next process finds it: unlocked, with everything written, and no more synced.
 func (d *Disk) AfterKill() *Disk {
-	return d.successor(func() *node { return d.root.clone(map[*node]*node{}) })
+	return d.successor(d.boot, func() *node { return d.root.clone(map[*node]*node{}) })
 }
 
-func (d *Disk) successor(root func() *node) *Disk {
+func (d *Disk) successor(boot int, root func() *node) *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return &Disk{random: rand.New(rand.NewPCG(d.random.Uint64(), 0)), root: root(), capacity: d.capacity}
+	return &Disk{random: rand.New(rand.NewPCG(d.random.Uint64(), 0)), root: root(), boot: boot, capacity: d.capacity}
 }

@@ -33,3 +33,9 @@ func syncAll(name string) error {
 func lock(f *os.File) error {
 	return unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
+
+// Boot implements [FS].
+func (OS) Boot() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Empty is the answer for any failure.
+	return string(id)
+}

@@ -34,6 +34,9 @@ type FS interface {
 	SyncAll(name string) error
 	// Lock creates the file if need be and locks it until Close, or returns [ErrLocked].
 	Lock(name string) (io.Closer, error)
+	// Boot names this run of the machine, or is empty if that is unknown. While it stays the same, nothing that was
+	// written has been lost, synced or not.
+	Boot() string
 	// Space returns the size of the file system that holds name, and how much of it can still be used.
 	Space(name string) (totalBytes, freeBytes int64, err error)
 }
