@@ -138,7 +138,7 @@ func TestDamagedOffsetsAreNotServedUntilTheLossIsAccepted(t *testing.T) {
 			t.Fatal("a group was served from a damaged log")
 		}
 		if code != kerr.CoordinatorNotAvailable.Code || !strings.Contains(b.Log(), "offsets.load.skip.damage=true") {
-			return fmt.Errorf("the answer is %v", kerr.ErrorForCode(code))
+			return fmt.Errorf("the answer is error %d", code)
 		}
 		return nil
 	})
