@@ -53,6 +53,9 @@ func TestZooKeepersShellShowsKafkasJSON(t *testing.T) {
 	for i, znode := range znodes {
 		var got, want any
 		fixture.Check(t, errors.Join(json.Unmarshal([]byte(shown[i]), &got), json.Unmarshal([]byte(znode[1]), &want)))
+		if object, ok := got.(map[string]any); ok {
+			delete(object, "klamm") // Klamm's additions; Kafka skips keys that it doesn't know.
+		}
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s holds %s, want %s", znode[0], shown[i], znode[1])
 		}
@@ -163,8 +166,10 @@ func TestLeadersServeWhileZooKeeperIsDown(t *testing.T) {
 
 	c.zooKeeper.Kill()
 	fixture.Eventually(t, func() error {
-		if !strings.Contains(c.brokers[1].Log(), "session") {
-			return errors.New("broker 1 has not missed ZooKeeper yet")
+		for _, broker := range c.brokers {
+			if !strings.Contains(broker.Log(), "gave up the ZooKeeper session") {
+				return fmt.Errorf("%s still hopes for its session", broker.Name)
+			}
 		}
 		return nil
 	})
@@ -175,7 +180,15 @@ func TestLeadersServeWhileZooKeeperIsDown(t *testing.T) {
 	}
 
 	fixture.Check(t, c.zooKeeper.Start(fixture.Context(t)))
-	fixture.CreateTopic(t, c.Bootstrap, "afterwards", 3, 3)
+	admin := fixture.Admin(t, c.Bootstrap)
+	fixture.Eventually(t, func() error {
+		_, err := admin.CreateTopic(fixture.Context(t), 3, 3, nil, "afterwards")
+		if errors.Is(err, kerr.TopicAlreadyExists) { // An earlier try timed out, but worked.
+			return nil
+		}
+		return err
+	})
+	fixture.StartLoad(t, c.Bootstrap, "afterwards", 3).Verify(t)
 	load.Verify(t)
 	c.awaitEqualReplicas(t, "orders")
 }
