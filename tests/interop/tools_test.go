@@ -4,6 +4,7 @@ package interop
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,8 +36,9 @@ func TestConsoleClientsAndTheToolsForOffsets(t *testing.T) {
 		}
 		fixture.WantText(t, tools.Run(t, "kafka-consumer-groups --list --state"), "readers Empty")
 		fixture.WantText(t, tools.Run(t, "kafka-consumer-groups --describe --group readers"), "readers greetings 0 3 5 2")
-		fixture.WantText(t, tools.Run(t, "kafka-console-consumer --topic __consumer_offsets --from-beginning --timeout-ms 3000",
-			"--formatter", "org.apache.kafka.tools.consumer.OffsetsMessageFormatter"),
+		stored := len(fixture.ReadAll(t, broker.Addr, "__consumer_offsets"))
+		fixture.WantText(t, tools.Run(t, "kafka-console-consumer --topic __consumer_offsets --from-beginning",
+			"--max-messages", strconv.Itoa(stored), "--formatter", "org.apache.kafka.tools.consumer.OffsetsMessageFormatter"),
 			`{"group":"readers","topic":"greetings","partition":0}`, `"offset":3`)
 
 		deletion := fixture.File(t, `{"version":1,"partitions":[{"topic":"greetings","partition":0,"offset":2}]}`)
