@@ -4,6 +4,7 @@ package kafkakeys
 
 import (
 	_ "embed"
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -113,13 +114,9 @@ func Dynamic() []Setting {
 	}
 }
 
-type noTiering struct{}
-
-func (noTiering) Error() string { return "Klamm has no tiered storage, so only false is allowed" }
-
 func refuseTiering(value string) error {
 	if strings.EqualFold(value, "true") {
-		return noTiering{}
+		return errors.New("only false is allowed, since Klamm has no tiered storage")
 	}
 	return nil
 }

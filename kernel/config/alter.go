@@ -168,7 +168,7 @@ func (l *Live) edit(c Change, before, content map[string]string) (map[string]str
 		}
 		named[e.Key] = true
 		key, err := snapshot.catalog.Changeable(c.Entity, e.Key)
-		if _, stored := content[e.Key]; err != nil && !(stored && e.Op == Delete) {
+		if _, stored := content[e.Key]; err != nil && (!stored || e.Op != Delete) {
 			return nil, err
 		}
 		switch e.Op {

@@ -136,7 +136,11 @@ func (b *broker) connect() {
 	followed := make(chan error, 1)
 	b.followed = followed
 	go func() { followed <- b.Follow(t.Context()); close(followed) }()
-	t.Cleanup(func() { <-followed })
+	t.Cleanup(func() {
+		if err := <-followed; !errors.Is(err, coordination.ErrSessionEnded) {
+			check(t, err)
+		}
+	})
 }
 
 // try alters an entity by edits of the forms k=v, k+=v, k-=v and -k.

@@ -55,7 +55,7 @@ func New() *cobra.Command {
 	f.BoolVar(&o.history, "history", false, "list the latest changes, of one entity or of all")
 	f.Int64Var(&o.rollback, "rollback", 0, "restore an entity's config as change `N` left it")
 	f.Int64Var(&o.undo, "undo", 0, "restore an entity's config as change `N` found it")
-	o.selection.declare(cmd)
+	o.declare(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		action, err := o.action(cmd)
