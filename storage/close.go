@@ -3,16 +3,21 @@ package storage
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/klamm/klamm/storage/vfs"
 )
 
-// bulkLogs is the number of unsettled logs from which two syncs of the whole file system beat several for each log.
-const bulkLogs = 64
+const (
+	// bulkLogs is the number of unsettled logs from which two syncs of the whole file system beat several for each log.
+	bulkLogs = 64
+	// slightBytes is how much a start can read again in less time than it takes to write a settlement's four files.
+	slightBytes = 16 << 10
+)
 
-// Close syncs and settles every log, so that the next Open reads next to nothing, and unlocks the folders. A full
+// Close syncs every log, settles them so that the next Open reads next to nothing, and unlocks the folders. A full
 // disk costs only that head start. Appends must have ended. Closing again does nothing.
 func (s *Store) Close() error {
 	s.changing.acquire()
@@ -50,12 +55,16 @@ func (s *Store) release() error {
 }
 
 func (f *folder) shutDown() error {
-	logs := f.logs()
+	logs, slight := f.triage()
+	if err := f.syncInBulk(slight); err != nil {
+		return err
+	}
 	err := f.settleInBulk(logs)
 	if err == nil || errors.Is(err, ErrDiskFull) {
 		err = inParallel(logs, (*Log).shutDown) // It finds nothing to do where the bulk has done it.
 	}
-	if err = errors.Join(err, f.checkpointAll()); err == nil {
+	// Kafka takes this word to mean that every index and snapshot is up to date.
+	if err = errors.Join(err, f.checkpointAll()); err == nil && len(slight) == 0 {
 		const word = `{"version":0,"brokerEpoch":-1}`
 		err = f.failed(vfs.WriteFile(f.store.fs, filepath.Join(f.path, cleanShutdownFile), []byte(word)))
 		f.newEntries.Store(true)
@@ -66,6 +75,45 @@ func (f *folder) shutDown() error {
 		return nil
 	}
 	return err
+}
+
+// triage sets apart the logs that aren't worth settling, if they are so many that it would hold up the stop.
+func (f *folder) triage() (others, slight []*Log) {
+	for _, l := range f.logs() {
+		if l.isSlight() {
+			slight = append(slight, l)
+		} else {
+			others = append(others, l)
+		}
+	}
+	if len(slight) < bulkLogs {
+		return append(others, slight...), nil
+	}
+	return others, slight
+}
+
+// isSlight reports whether all that is unsettled is a few batches at the log's end.
+func (l *Log) isSlight() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first := slices.IndexFunc(l.segments, func(seg *segment) bool { return seg.dirty || seg.marked || seg.snapshot != nil })
+	return !l.closed && first == len(l.segments)-1 && l.unsettledBytes <= slightBytes
+}
+
+// syncInBulk syncs logs whose appends have ended, all at once if the system can sync a whole disk.
+func (f *folder) syncInBulk(logs []*Log) error {
+	if len(logs) == 0 {
+		return nil
+	}
+	if err := f.syncAll(); errors.Is(err, errors.ErrUnsupported) {
+		return inParallel(logs, (*Log).Sync)
+	} else if err != nil {
+		return err
+	}
+	for _, l := range logs {
+		l.noteSynced(l.Offsets().End)
+	}
+	return nil
 }
 
 func (l *Log) shutDown() error {
@@ -109,7 +157,7 @@ func (f *folder) settleInBulk(logs []*Log) error {
 	err := f.syncAll()
 	if err == nil {
 		err = inParallel(settlements, func(s *settlement) error {
-			s.noteSynced()
+			s.log.noteSynced(s.below)
 			return s.writeSnapshots()
 		})
 		err = errors.Join(f.failed(err), f.syncAll())
@@ -134,13 +182,12 @@ func (f *folder) syncAll() error {
 	return f.takeOffline(err)
 }
 
-// noteSynced stands in for syncLog when the whole disk was synced.
-func (s *settlement) noteSynced() {
-	l := s.log
+// noteSynced stands in for syncBelow when the whole disk was synced.
+func (l *Log) noteSynced(below Offset) {
 	l.syncing.acquire()
 	defer l.syncing.release()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.synced = max(l.synced, s.below)
+	l.synced = max(l.synced, below)
 	l.publish()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/storage"
+	"github.com/klamm/klamm/storage/batch"
 	"github.com/klamm/klamm/storage/vfs"
 )
 
@@ -119,11 +120,37 @@ func TestManyLogsCostFewFsyncsAndDescriptors(t *testing.T) {
 	}
 }
 
+func worthSettling() batch.View {
+	return batch.Build(batch.BuildOptions{}, batch.Record{Timestamp: 1000, Value: make([]byte, 17<<10)})
+}
+
+func TestStopOnlySyncsManyLogsWithLittleNew(t *testing.T) {
+	const slight = 64
+	f := newFixture(t, large)
+	f.add(worthSettling())
+	for i := range slight {
+		must(must(f.store.Create(partition(i), ordersID, large)).Append(idempotent(1, 0, 0), 3))
+	}
+	check(t, f.store.Close())
+	want(t, "the large log's snapshots", len(names(t, f.disk, logDir, ".snapshot")), 1)
+	wantAll(t, "a slight log's snapshots", names(t, f.disk, "/data/"+partition(0).String(), ".snapshot"))
+	wantAll(t, "the marks of a clean shutdown", names(t, f.disk, "/data", "cleanshutdown"))
+
+	store := f.on(f.disk.AfterWorstPowerLoss()).store
+	for i := range slight {
+		l := store.Log(partition(i))
+		want(t, "the recovery point", l.Offsets().Synced, 2)
+		want(t, "the epoch", l.LatestEpoch(), 3)
+		want(t, "a duplicate is known", must(l.Append(idempotent(1, 0, 0), 3)).Duplicate, true)
+	}
+}
+
 func TestPowerCutAtEveryWriteOfABulkShutdown(t *testing.T) {
 	f := newFixture(t, large)
 	for i := range 64 {
 		l := must(f.store.Create(partition(i), ordersID, large))
 		must(l.Append(idempotent(1, 0, 0), 3))
+		must(l.Append(worthSettling(), 3))
 		check(t, l.Sync())
 	}
 	check(t, f.store.Checkpoint())
