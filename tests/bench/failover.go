@@ -46,6 +46,8 @@ type loss struct {
 }
 
 func (l loss) run(ctx context.Context, t *trial, w *sweeper) error {
+	// The last loss leaves no writeback to this one, but every log has a record that isn't synced.
+	syscall.Sync()
 	if err := w.writeToAll(ctx); err != nil {
 		return err
 	}
@@ -57,7 +59,6 @@ func (l loss) run(ctx context.Context, t *trial, w *sweeper) error {
 		id = t.next(id)
 	}
 	victim, work := t.broker(id), fmt.Sprintf("%s, %s partitions", l.what, withCommas(float64(w.partitions)))
-	syscall.Sync()
 
 	began := time.Now()
 	if l.crash {
