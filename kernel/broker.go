@@ -139,8 +139,7 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 	defer b.fail(nil)
 	var stack teardown
 	defer func() {
-		var failed failure
-		if errors.As(context.Cause(ctx), &failed) {
+		if failed, ok := errors.AsType[failure](context.Cause(ctx)); ok {
 			err = failed.error
 		} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 			err = nil // It was told to stop while it was starting.
@@ -201,7 +200,7 @@ func (b *Broker) assemble() {
 }
 
 func (b *Broker) applyConfig(_ context.Context, c sdk.EntityConfig) error {
-	switch c.Entity.Kind { //nolint:exhaustive // The others are quotas.
+	switch c.Entity.Kind {
 	case sdk.BrokerEntity:
 		b.scanRate.Set(float64(scanRate.Get(b.settings())))
 		b.replicas.Reconfigure("")

@@ -92,7 +92,9 @@ func (c *control) UpdateMetadata(ctx context.Context, cmd peer.UpdateMetadata) e
 
 	b := c.broker
 	image := b.image.Load().Apply(cmd.Delta)
-	b.image.Store(image)
+	if old := b.image.Swap(image); len(image.Brokers) < len(old.Brokers) {
+		b.replicas.BrokerLeft()
+	}
 	if cmd.Full || len(cmd.Deleted) > 0 {
 		c.dropConfig(image)
 	}

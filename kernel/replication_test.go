@@ -111,6 +111,15 @@ func TestDeleteRecordsReachesTheFollowersFirst(t *testing.T) {
 		r.awaitState(2, 2)
 		r.wantLog(2, "c")
 
+		r.Broker(1).Start()
+		r.awaitState(2, 1, 2)
+		r.Cut(1, 2, true)
+		time.AfterFunc(time.Second, r.Broker(1).Crash)
+		if low, err := r.leaderOn(2).DeleteRecords(t.Context(), 3); low != 3 || err != nil {
+			t.Fatalf("with a follower that dies meanwhile: %v, %v", low, err)
+		}
+
+		synctest.Wait()
 		r.set(orders.Topic, "cleanup.policy", "compact")
 		_, err = r.leaderOn(2).DeleteRecords(t.Context(), 3)
 		r.wantErr(err, refusal.PolicyViolation)

@@ -84,7 +84,7 @@ func (b *Broker) stayJoined(ctx context.Context, s coordination.Session) error {
 	for {
 		err := errors.Join(b.attend(ctx, s), s.Close())
 		for s = nil; s == nil; {
-			if conflict := membership.Conflict(""); ctx.Err() != nil || errors.As(err, &conflict) {
+			if _, conflict := errors.AsType[membership.ConflictError](err); conflict || ctx.Err() != nil {
 				return err
 			}
 			b.edges.Logger.Warn("out of touch with the cluster's metadata; leaders keep serving", "reason", err)

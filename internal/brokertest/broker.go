@@ -60,7 +60,7 @@ type run struct {
 	*kernel.Broker
 	stop context.CancelFunc
 	// alive ends when other brokers can reach it no longer.
-	alive context.Context //nolint:containedctx // It is the run's lifetime.
+	alive context.Context
 	kill  context.CancelFunc
 	done  chan struct{}
 	err   error

@@ -1,5 +1,7 @@
 // Package refusal names the reasons for which the kernel turns a request down.
 // Test for one with errors.Is. A protocol module maps them to its wire codes.
+//
+//nolint:errname // The package's name says it: refusal.NotLeader.
 package refusal
 
 import "fmt"

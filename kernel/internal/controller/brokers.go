@@ -171,6 +171,9 @@ func (s *State) alterISR(from metadata.BrokerID, c peer.ISRChange) (refused meta
 			p.setDoubt(id, none)
 		}
 	}
+	if p.doubts[from] == onTrial { // It leads, so it has its log.
+		p.setDoubt(from, none)
+	}
 	accepted := p.Leadership
 	s.settle(p)
 	return accepted, nil

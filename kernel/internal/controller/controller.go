@@ -65,7 +65,7 @@ func (c *Controller) Campaign(ctx context.Context, self metadata.BrokerID, s coo
 			err = c.serve(ctx, newTerm(c, self, *won, tree{s, limits}), vacancy)
 		}
 		if ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 		if err == nil {
 			select {
@@ -108,7 +108,7 @@ func (c *Controller) stand(ctx context.Context, self metadata.BrokerID, s coordi
 
 		switch claim, err := s.Get(ctx, znode.Controller); {
 		case err == nil && claim.Owner != s.ID():
-			return nil, nil //nolint:nilnil // Losing is no error.
+			return nil, nil
 		case err == nil:
 			ops = append(ops, coordination.Delete(znode.Controller, coordination.AnyVersion))
 		case !errors.Is(err, coordination.ErrNoNode):

@@ -17,7 +17,7 @@ import (
 // TestAnyHistoryIsSafeAndHeals interleaves faults, requests, single deliveries and controllers that die between two writes.
 func TestAnyHistoryIsSafeAndHeals(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		h := &history{world: newWorld(t, t.Context())}
+		h := &history{world: newWorld(t.Context(), t)}
 		for _, id := range everyone {
 			h.start(id)
 		}
@@ -81,7 +81,7 @@ func (h *history) act(t *rapid.T) {
 				role, has := h.brokers[id].roles[tp]
 				return id != p.Leader && has && role.LeaderEpoch == p.LeaderEpoch
 			})
-			h.joined = append(fetching, p.Leader)
+			h.joined = slices.Concat(fetching, brokerIDs{p.Leader})
 			_, _ = state.AlterPartition(h.sender(p.Leader), []peer.ISRChange{proposalFor(p, h.joined)})
 		}
 	case len(h.pending) > 0:

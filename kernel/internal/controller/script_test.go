@@ -17,7 +17,7 @@ import (
 // TestScripts prints after each command the partitions whose znodes it changed.
 func TestScripts(t *testing.T) {
 	story.Run(t, func(t *testing.T) func([]string) []string {
-		w := newWorld(t, t.Context())
+		w := newWorld(t.Context(), t)
 		return func(words []string) []string {
 			w.printed = nil
 			before := w.stored()

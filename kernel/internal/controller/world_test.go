@@ -45,7 +45,7 @@ type model struct {
 	image   *metadata.Image
 }
 
-func newWorld(t fataler, ctx context.Context) *world {
+func newWorld(ctx context.Context, t fataler) *world {
 	w := &world{t: t, ctx: ctx, tree: memory.New(), brokers: map[metadata.BrokerID]*model{}}
 	w.session = must(w.tree.Connect(ctx))
 	w.check(coordination.EnsurePath(ctx, w.session, append(znode.Skeleton(), "/config/topics")...))

@@ -11,12 +11,12 @@ import (
 	"github.com/klamm/klamm/kernel/metadata"
 )
 
-// A Conflict is a reason not to join that trying again won't cure.
-type Conflict string
+// A ConflictError is a reason not to join that trying again won't cure.
+type ConflictError string
 
-func (c Conflict) Error() string { return string(c) }
+func (c ConflictError) Error() string { return string(c) }
 
-func conflict(format string, args ...any) error { return Conflict(fmt.Sprintf(format, args...)) }
+func conflict(format string, args ...any) error { return ConflictError(fmt.Sprintf(format, args...)) }
 
 // JoinCluster returns the id of the cluster in the tree. If the logs have none yet and the tree is empty, it founds one
 // under the id proposed. It writes nothing to a tree that is not the logs' own.
@@ -41,7 +41,7 @@ func JoinCluster(ctx context.Context, s coordination.Session, ofLogs, proposed s
 	}
 	id, err := znode.DecodeClusterID(node.Data)
 	if err != nil {
-		return "", Conflict(err.Error())
+		return "", ConflictError(err.Error())
 	}
 	if ofLogs != "" && id != ofLogs {
 		return "", conflict("the logs belong to cluster %s, but the coordination store to cluster %s: "+

@@ -27,7 +27,7 @@ type Member struct {
 }
 
 // Register puts the broker in the list of the live, unless it is there. A registration that an earlier run of this broker
-// left behind is taken back; that of another broker with the same id is a Conflict.
+// left behind is taken back; that of another broker with the same id is a ConflictError.
 func (m *Member) Register(ctx context.Context) error {
 	path := znode.Broker(m.Self.ID)
 	for {
@@ -51,7 +51,7 @@ func (m *Member) Register(ctx context.Context) error {
 func (m *Member) takeBack(ctx context.Context, node coordination.Node) error {
 	holder, err := znode.DecodeRegistration(m.Self.ID, node)
 	if err != nil {
-		return Conflict(err.Error())
+		return ConflictError(err.Error())
 	}
 	// This process has the folder's lock and the ports. But a cloned machine has the same of both, so the holder is asked too.
 	if !holder.IsKafka() && (holder.Directory == m.Self.Directory || slices.Equal(holder.Endpoints, m.Self.Endpoints)) {

@@ -109,6 +109,8 @@ func (l *leadership) isrChanged() {
 func (l *leadership) fetched(f *follower, r partition.Reader, p partition.Position) {
 	o, now := l.log.Offsets(), time.Now()
 	switch {
+	case p.Offset < f.end && r.BrokerEpoch == f.brokerEpoch && l.counts(f.id):
+		return // This is a fetch that the follower has given up on, overtaken by its next.
 	case p.Offset >= o.End:
 		f.caughtUp = now
 	case p.Offset >= f.lastLeaderEnd && f.lastFetch.After(f.caughtUp):
@@ -211,12 +213,12 @@ func (p *proposal) settle(result peer.ISRResult) (again bool) {
 	if l.check() != nil || l.proposal != p {
 		return false
 	}
-	switch reason := refusal.Reason(""); {
+	switch reason, refused := errors.AsType[refusal.Reason](result.Err); {
 	case result.Err == nil:
 		l.state.ISR, l.state.PartitionEpoch, l.state.Recovering = result.ISR, result.PartitionEpoch, result.Recovering
 	case errors.Is(result.Err, refusal.IneligibleReplica):
 		l.quietUntil = time.Now().Add(ineligiblePause)
-	case errors.As(result.Err, &reason) && reason != refusal.NotController && reason != refusal.StaleBrokerEpoch:
+	case refused && reason != refusal.NotController && reason != refusal.StaleBrokerEpoch:
 		return false // The state has moved on, maybe by an earlier try of this very proposal. It stands until a command tells.
 	default:
 		return true

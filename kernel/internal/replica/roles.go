@@ -90,7 +90,9 @@ func (s *Set) ensureReplica(role peer.Role) error {
 	r.state.Leader, r.state.LeaderEpoch = metadata.NoBroker, storage.NoEpoch
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.configure() // Under the lock, so that Reconfigure either finds r or came before.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.configure() // Under the set's lock, so that Reconfigure either finds r or came before.
 	s.replicas[role.ID] = r
 	return nil
 }

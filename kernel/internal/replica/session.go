@@ -111,7 +111,7 @@ func (s *session) Fetch(ctx context.Context, l partition.Limits) ([]partition.Fe
 
 		if deadline == nil {
 			deadline = time.NewTimer(l.MaxWait)
-			defer deadline.Stop() //nolint:gocritic // The loop comes here once.
+			defer deadline.Stop()
 		}
 		var unthrottled <-chan time.Time
 		if throttled {

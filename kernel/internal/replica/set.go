@@ -161,6 +161,13 @@ func (s *Set) StartMoved(tp storage.TopicPartition) {
 	}
 }
 
+// BrokerLeft has those who wait for every live follower look again.
+func (s *Set) BrokerLeft() {
+	for _, r := range s.all() {
+		r.whileLeading(func(*leadership) { r.progress.Broadcast() })
+	}
+}
+
 // DiskFailed ends the roles of the replicas whose folder has gone offline, and fails what waits on them.
 func (s *Set) DiskFailed() {
 	s.commands.Lock()
