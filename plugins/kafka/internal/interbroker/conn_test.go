@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/peer"
 )
 
@@ -104,7 +105,7 @@ func TestConnectionIsKeptAndReplacedWhenClosedIdle(t *testing.T) {
 }
 
 func TestSilentBrokerCostsNoMoreThanTheContextOrTheTimeout(t *testing.T) {
-	heard := make(chan struct{}, 2)
+	heard := make(chan struct{}, 3)
 	c := listen(t, func(socket net.Conn) {
 		_, _ = socket.Read(make([]byte, 1))
 		heard <- struct{}{}
@@ -115,11 +116,18 @@ func TestSilentBrokerCostsNoMoreThanTheContextOrTheTimeout(t *testing.T) {
 	if _, err := c.ControlledShutdown(ctx, peer.Sender{}); !errors.Is(err, context.Canceled) {
 		t.Fatalf("a cancelled call gave %v", err)
 	}
-	c.controlTimeout, c.replicaTimeout = 20*time.Millisecond, 20*time.Millisecond
-	_, err := c.ControlledShutdown(t.Context(), peer.Sender{})
-	if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, context.DeadlineExceeded) || c.socket != nil {
-		t.Fatalf("an unanswered call gave %v, and left the socket %v", err, c.socket)
+	wantTimeout := func(_ any, err error) {
+		t.Helper()
+		if !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, context.DeadlineExceeded) || c.socket != nil {
+			t.Fatalf("an unanswered call gave %v, and left the socket %v", err, c.socket)
+		}
 	}
+	c.controlTimeout, c.replicaTimeout = 20*time.Millisecond, time.Hour
+	wantTimeout(c.ControlledShutdown(t.Context(), peer.Sender{}))
+	c.controlTimeout, c.replicaTimeout = time.Hour, 20*time.Millisecond
+	s := c.NewFetchSession(follower)
+	s.Want(at("a", 0, 0))
+	wantTimeout(s.Fetch(t.Context(), partition.Limits{}))
 }
 
 func TestBadReplyIsExplained(t *testing.T) {
