@@ -199,5 +199,27 @@ func TestPartitionIsMovedAndClientsAreToldWhereTo(t *testing.T) {
 		}}}).Topics[0].Partitions[0].ErrorCode
 	}
 	want(t, "nothing to cancel", move(), 85)
-	want(t, "moves", len(ask[*kmsg.ListPartitionReassignmentsResponse](one, &kmsg.ListPartitionReassignmentsRequest{}).Topics), 0)
+}
+
+func TestSlowMoveIsListedAndCancelled(t *testing.T) {
+	cluster := brokertest.StartCluster(t, 2, brokertest.Options{Modules: []kernel.Module{kafka.Module}})
+	cluster.CreateTopic(kernel.NewTopic{Name: "t", Partitions: -1, ReplicationFactor: -1, Assignment: [][]metadata.BrokerID{{1}}, Config: map[string]string{
+		"leader.replication.throttled.replicas": "*",
+	}})
+	c := connect(t, cluster.Broker(1))
+	admin, ctx := c.kadm(), patient(t)
+	setOnBrokers(t, admin, "leader.replication.throttled.rate", "1")
+	for range 5 {
+		c.write("t", 0, strings.Repeat("x", 900_000))
+	}
+	for _, step := range []struct {
+		target []int32
+		listed string
+	}{{[]int32{2}, "[{t 0 [2 1] [2] [1]}]"}, {nil, "[]"}} {
+		moved, err := admin.AlterPartitionAssignments(ctx, kadm.AlterPartitionAssignmentsReq{"t": {0: step.target}})
+		must(t, errors.Join(err, moved.Error()))
+		listed, err := admin.ListPartitionReassignments(ctx, kadm.TopicsSet{"t": {0: {}}})
+		must(t, err)
+		want(t, "moves", fmt.Sprint(listed.Sorted()), step.listed)
+	}
 }

@@ -34,11 +34,11 @@ func sample(c *client, key kmsg.Key, version int16) kmsg.Request {
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 			fill(v.Index(0))
 		case v.Kind() == reflect.Struct:
-			if defaults, ok := v.Addr().Interface().(interface{ Default() }); ok {
+			if defaults, ok := reflect.TypeAssert[interface{ Default() }](v.Addr()); ok {
 				defaults.Default()
 			}
-			for i := range v.NumField() {
-				fill(v.Field(i))
+			for _, field := range v.Fields() {
+				fill(field)
 			}
 		}
 	}

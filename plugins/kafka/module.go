@@ -72,6 +72,9 @@ func serve(h *kernel.Host, plan *listeners.Plan, table *api.Table) error {
 	}
 	h.OnClose(func() error { bound.Close(); return nil })
 	h.Advertise(bound.Advertised...)
+	for _, e := range bound.Advertised {
+		h.Logger().Info("listening", "listener", e.Listener, "advertised", e.Address())
+	}
 
 	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
 	h.Config().Handle(sdk.Plugin{Name: "kafka", Config: &sdk.ConfigHandler{

@@ -66,6 +66,24 @@ func TestProduceInEveryVersionAndWithEveryAcks(t *testing.T) {
 	want(t, "a failed write without acks closes the connection", errors.Is(err, io.EOF), true)
 }
 
+func TestWritesWithoutAcksSurviveAHangUp(t *testing.T) {
+	c := start(t)
+	c.topic("t", 1)
+	hasty := connect(t, c.Broker)
+	req := c.produceRequest("t", 0, batchOf(strings.Repeat("x", 1000)))
+	req.Acks = 0
+	for range 500 {
+		must(t, hasty.conn.Send(t.Context(), req))
+	}
+	must(t, hasty.conn.Close())
+	for seen := int64(0); seen < 500; {
+		fetch := c.fetchRequest("t", seen, 0)
+		fetch.MaxWaitMillis = 60_000
+		seen = c.fetched(fetch).HighWatermark
+	}
+	want(t, "records", c.listOffset(7, "t", -1).Offset, 500)
+}
+
 func TestBadProduceGetsKafkasAnswerAndStoresNothing(t *testing.T) {
 	c := start(t)
 	c.topic("t", 1)
@@ -171,25 +189,24 @@ func TestLiveSettingsActOnARunningProducer(t *testing.T) {
 	want(t, "stamped by the broker", stored(1).LogAppendTime(), true)
 }
 
-// discardProduce handles a request as a connection does, without the socket.
-func discardProduce(c *client, size int) func() {
+// BenchmarkProduceHandler handles a request as a connection does, without the socket.
+func BenchmarkProduceHandler(b *testing.B) {
+	c := start(b)
 	c.topic("t", 1)
-	req := c.produceRequest("t", 0, batchOf(strings.Repeat("x", size)))
+	req := c.produceRequest("t", 0, batchOf(strings.Repeat("x", 100)))
 	req.Acks = 1
-	entry, body := c.table().Entry(kmsg.Produce), req.AppendTo(nil)
+	entry, sent := c.table().Entry(kmsg.Produce), req.AppendTo(nil)
 	call := c.table().NewCall(entry, req.Version, api.Caller{})
 	var out wire.Output
-	return func() {
-		resp, _, err := entry.Handler(call, body)
-		must(c.t, errors.Join(err, resp.(wire.Tuned).Encode(&out, 1), out.Flush(io.Discard)))
-		resp.(wire.Tuned).Release()
-	}
-}
-
-func BenchmarkProduceHandler(b *testing.B) {
-	produce := discardProduce(start(b), 100)
+	var body []byte
 	b.ReportAllocs()
 	for b.Loop() {
-		produce()
+		body = append(body[:0], sent...) // A batch is stamped in place.
+		resp, _, err := entry.Handler(call, body)
+		if err = errors.Join(err, resp.(wire.Tuned).Encode(&out, 1), out.Flush(io.Discard)); err != nil {
+			b.Fatal(err)
+		}
+		resp.(wire.Tuned).Release()
 	}
+	want(b, "records stored", c.listOffset(7, "t", -1).Offset, int64(b.N))
 }
