@@ -43,6 +43,7 @@ func TestDeposedControllerIsFenced(t *testing.T) {
 	withCluster(t, 3, nil, func(t *testing.T, r rig) {
 		r.create(ids{2, 3}, nil)
 		// Broker 1 hears nothing, and its session still works: all that stops its writes is their epoch.
+		synctest.Wait()
 		r.Tree.Freeze(r.Broker(1).Session())
 		r.Cut(2, 1, true)
 		r.Cut(3, 1, true)
@@ -132,6 +133,7 @@ func TestWrongEvictionLosesNothing(t *testing.T) {
 		r.produce(1, "a")
 		// The leader and controller is alive, but deaf to the tree and to the next controller.
 		deaf := r.Broker(1).Session()
+		synctest.Wait()
 		r.Tree.Freeze(deaf)
 		r.Cut(2, 1, true)
 		r.Cut(3, 1, true)

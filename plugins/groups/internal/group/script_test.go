@@ -3,10 +3,7 @@ package group
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,50 +11,27 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm/klamm/internal/story"
 	"github.com/klamm/klamm/plugins/groups/internal/record"
 )
 
-var update = flag.Bool("update", false, "record the output of the scripts in testdata")
-
-// TestScripts runs the stories in testdata. A line that starts with "> " is a command, and the indented lines
-// below it are its recorded output. A client named a gets the member ids a1, a2 and so on.
+// In TestScripts, a client named a gets the member ids a1, a2 and so on.
 func TestScripts(t *testing.T) {
-	paths, _ := filepath.Glob("testdata/*.txt")
-	if len(paths) == 0 {
-		t.Fatal("no scripts")
-	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			s := &script{t: t, group: New(), now: start, rules: Rules{MaxSize: 100}, ids: map[string]int{}}
-			for line := range strings.Lines(string(want)) {
-				if !strings.HasPrefix(line, "  ") {
-					s.out.WriteString(line)
-				}
-				if command, ok := strings.CutPrefix(line, "> "); ok {
-					s.run(strings.Fields(command))
-				}
-			}
-			if *update {
-				err = os.WriteFile(path, []byte(s.out.String()), 0o644)
-			} else if s.out.String() != string(want) {
-				err = fmt.Errorf("the output differs; review it after go test -update:\n%s", &s.out)
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		})
-	}
+	story.Run(t, func(t *testing.T) func([]string) []string {
+		s := &script{t: t, group: New(), now: start, rules: Rules{MaxSize: 100}, ids: map[string]int{}}
+		return func(words []string) []string {
+			s.out = nil
+			s.run(words)
+			return s.out
+		}
+	})
 }
 
 var start = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 type script struct {
 	t      *testing.T
-	out    strings.Builder
+	out    []string
 	group  *Group
 	now    time.Time
 	rules  Rules
@@ -66,7 +40,9 @@ type script struct {
 	stored *record.Membership
 }
 
-func (s *script) print(format string, args ...any) { fmt.Fprintf(&s.out, "  "+format+"\n", args...) }
+func (s *script) print(format string, args ...any) {
+	s.out = append(s.out, fmt.Sprintf(format, args...))
+}
 
 func (s *script) run(words []string) {
 	var name string
