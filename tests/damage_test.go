@@ -19,8 +19,9 @@ import (
 // The topic "ledger" has three segments of ten records, a batch each.
 const ledgerRecords, ledgerValueBytes = 30, 100_000
 
+// The zeros must not be taken for sectors that a crash left unwritten.
 func ledgerValue(offset int64) []byte {
-	return append(fmt.Appendf(nil, "<record %d>", offset), strings.Repeat(".", ledgerValueBytes)...)
+	return append(fmt.Appendf(nil, "<record %d>", offset), make([]byte, ledgerValueBytes)...)
 }
 
 func brokerWithLedger(t *testing.T) *process.Broker {

@@ -10,21 +10,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/tests/internal/fixture"
 )
-
-func commit(t *testing.T, bootstrap, group string, offset int64) {
-	t.Helper()
-	var offsets kadm.Offsets
-	offsets.AddOffset("orders", 0, offset, -1)
-	admin := fixture.Admin(t, bootstrap)
-	defer admin.Close()
-	fixture.Eventually(t, func() error { return admin.CommitAllOffsets(fixture.Context(t), group, offsets) })
-}
 
 func TestKill9OfALeaderAndOfTheControllerLosesNothing(t *testing.T) {
 	c := startCluster(t)
@@ -66,7 +56,7 @@ func TestCommitsFailOverWithTheirCoordinator(t *testing.T) {
 	groups := strings.Split("a b c d e f", " ") // One for each partition of the offsets topic.
 	for id := int32(1); id <= 3; id++ {
 		for _, group := range groups {
-			commit(t, c.Bootstrap, group, int64(id))
+			fixture.Commit(t, c.Bootstrap, group, "orders", int64(id))
 		}
 		c.brokers[id].Kill()
 		for _, group := range groups {

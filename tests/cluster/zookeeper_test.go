@@ -161,7 +161,7 @@ func TestRestartRightAfterKill9TakesItsIDBack(t *testing.T) {
 func TestLeadersServeWhileZooKeeperIsDown(t *testing.T) {
 	c := startCluster(t, shortSession)
 	load := c.loadedTopic(t)
-	commit(t, c.Bootstrap, "readers", 1)
+	fixture.Commit(t, c.Bootstrap, "readers", "orders", 1)
 	c.awaitHealth(t)
 
 	c.zooKeeper.Kill()
@@ -174,7 +174,7 @@ func TestLeadersServeWhileZooKeeperIsDown(t *testing.T) {
 		return nil
 	})
 	load.AwaitProgress(t)
-	commit(t, c.Bootstrap, "readers", 2)
+	fixture.Commit(t, c.Bootstrap, "readers", "orders", 2)
 	if len(fixture.ReadAll(t, c.Bootstrap, "orders")) == 0 {
 		t.Error("a new consumer reads nothing")
 	}

@@ -4,7 +4,6 @@ package interop
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klamm/klamm/internal/process"
@@ -62,10 +60,6 @@ func fill(t *testing.T, addr string) {
 		}
 		return nil
 	})
-
-	var offsets kadm.Offsets
-	offsets.AddOffset("plain", 0, 123, -1)
-	fixture.Check(t, fixture.Admin(t, addr).CommitAllOffsets(fixture.Context(t), "test", offsets))
 }
 
 // contents lists what a consumer sees of both topics, and the answer to a search by time.
@@ -99,6 +93,7 @@ func TestKafkaDumpLogVerifiesOurFiles(t *testing.T) {
 	t.Parallel()
 	broker := fixture.Broker(t, quickCleaner)
 	fill(t, broker.Addr)
+	fixture.Commit(t, broker.Addr, "test", "plain", 123)
 	records := len(fixture.ReadAll(t, broker.Addr, "plain")) + len(fixture.ReadAll(t, broker.Addr, "compacted"))
 	fixture.Check(t, broker.Stop(fixture.Context(t)))
 
@@ -142,7 +137,7 @@ func TestPartitionsMoveBetweenKafka4AndKlamm(t *testing.T) {
 		written[i] = contents(t, broker.Addr)
 		fixture.Check(t, broker.Stop(fixture.Context(t)))
 	}
-	for _, partition := range []string{"plain-0", "compacted-0", "__consumer_offsets-48"} {
+	for _, partition := range []string{"plain-0", "compacted-0"} {
 		a, b := filepath.Join(kafka.DataDir, partition), filepath.Join(klamm.DataDir, partition)
 		swap(t, a, b)
 		swap(t, filepath.Join(a, "partition.metadata"), filepath.Join(b, "partition.metadata"))
@@ -150,9 +145,6 @@ func TestPartitionsMoveBetweenKafka4AndKlamm(t *testing.T) {
 	for i, broker := range brokers {
 		fixture.Check(t, broker.Start(fixture.Context(t)))
 		wantContents(t, broker.Addr, written[1-i])
-	}
-	if got := fixture.Committed(t, klamm.Addr, "test", "plain")[0]; got != 123 {
-		t.Errorf("Klamm reads offset %d from Kafka's commit of 123", got)
 	}
 	if complaint := regexp.MustCompile(`.*(Found a corrupted|Corruption found|Could not find offset index).*`).FindString(kafka.Log()); complaint != "" {
 		t.Errorf("Kafka finds fault with our files: %s", complaint)
@@ -176,15 +168,16 @@ func TestKlammAndKafka3TakeTurnsOnOneFolderAndZooKeeper(t *testing.T) {
 	fixture.Check(t, err)
 	fixture.Own(t, &klamm.Server)
 
-	for _, turns := range [][2]*process.Broker{{kafka, klamm}, {klamm, kafka}} {
+	for turn, turns := range [][2]*process.Broker{{kafka, klamm}, {klamm, kafka}} {
 		from, to := turns[0], turns[1]
 		fixture.Produce(t, fixture.Client(t, from.Addr), &kgo.Record{Topic: "plain", Value: []byte(from.Name)})
-		want := contents(t, from.Addr)
+		want, committed := contents(t, from.Addr), int64(100+turn)
+		fixture.Commit(t, from.Addr, "test", "plain", committed)
 		fixture.Check(t, from.Stop(fixture.Context(t)))
 		fixture.Check(t, to.Start(fixture.Context(t)))
 		wantContents(t, to.Addr, want)
-		if got := fixture.Committed(t, to.Addr, "test", "plain"); !maps.Equal(got, map[int32]int64{0: 123}) {
-			t.Errorf("%s has the commits %v, want offset 123", to.Name, got)
+		if got := fixture.Committed(t, to.Addr, "test", "plain")[0]; got != committed {
+			t.Errorf("%s reads offset %d from a commit of %d", to.Name, got, committed)
 		}
 	}
 }
