@@ -59,6 +59,7 @@ func whereKafkaIsAtFault() excuses {
 		},
 		{story: "Produce/idempotence", field: `again.*LogAppendTime$`, klamm: "-1$", why: "Kafka gives a duplicate's create time as its append time."},
 		{story: "/broker", field: `^no.such=1.*ErrorCode$`, klamm: "42 ", why: "Kafka stores a broker's misspelt key without a word."},
+		{story: "AlterClientQuotas", field: `^a type twice: Entries\[[^]]*]$`, why: "Given two users as one entity, Kafka changes the second. Klamm refuses."},
 		{story: "/edits", field: `delete no.such: .*ErrorCode$`, klamm: "40 ", why: "Kafka deletes a misspelt key without a word."},
 		{
 			field: `Configs\[retention.ms].Source$`, kafka: "DEFAULT_CONFIG", klamm: "STATIC_BROKER_CONFIG",

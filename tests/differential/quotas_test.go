@@ -72,7 +72,7 @@ func quotaStories() []story {
 			s.ask("negative", alterQuota(app, quotaOp{Key: produceRate, Value: -1}))
 			s.ask("half a byte", alterQuota(app, quotaOp{Key: produceRate, Value: 1.5}))
 			s.ask("a key twice", alterQuota(app, good[0], good[0]))
-			for _, entity := range []string{"", "team=a", "user=ann user=bob", "client-id="} {
+			for _, entity := range []string{"", "team=a", "client-id="} {
 				s.ask("entity "+entity, alterQuota(entity, good[0]))
 			}
 			dry := alterQuota(app, quotaOp{Key: produceRate, Value: 7})
@@ -82,12 +82,14 @@ func quotaStories() []story {
 			s.settle()
 			s.ask("in force", describeQuotas("", false))
 
+			s.ask("a type twice", alterQuota("user=ann user=bob", good[0]))
+
 			removals := slices.Clone(good)
 			for i := range removals {
 				removals[i].Remove = true
 			}
 			s.ask("remove all", alterQuota(app, removals...))
-			s.do(alterQuota("client-id=", removals...))
+			s.must(alterQuota("user=bob", removals...))
 			s.settle()
 		}},
 	}
