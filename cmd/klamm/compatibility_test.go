@@ -45,7 +45,11 @@ func standardAPIs(t *testing.T) []*api.Entry {
 	case err := <-ended:
 		t.Fatal(err)
 	case <-broker.Ready():
-		t.Cleanup(func() { <-ended })
+		t.Cleanup(func() {
+			if err := <-ended; err != nil {
+				t.Error(err)
+			}
+		})
 	}
 	table, _ := kernel.Lookup[*api.Table](broker.Host())
 	return table.Entries()
