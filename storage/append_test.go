@@ -3,6 +3,7 @@ package storage_test
 import (
 	"errors"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -188,6 +189,9 @@ func TestFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 		check(t, f.AdvanceStart(21))
 		time.Sleep(time.Second)
 		check(t, f.Room())
+		for _, words := range []string{"refuses writes", "has room again"} {
+			want(t, "the lines with "+words, strings.Count(f.logged.String(), words), 1)
+		}
 		f = f.fill(1).killed()
 		want(t, "the start", f.Offsets().Start, 21)
 		f.wantBatches(21, evens(20, 52)...)

@@ -141,7 +141,7 @@ func (f *folder) readCheckpoints() error {
 			continue
 		}
 		if f.noted[kind], err = decodeOffsets(data); err != nil {
-			f.store.logger.Warn("A checkpoint is unreadable and is ignored", "file", path, "error", err)
+			f.store.logger.Warn("a checkpoint is unreadable and is ignored", "file", path, "error", err)
 		}
 	}
 	return nil

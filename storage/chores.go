@@ -69,7 +69,7 @@ func (c *chores) runSettlement(l *Log) {
 	delete(c.queued, l)
 	c.mu.Unlock()
 	if err := l.settle(whole); err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrOffline) {
-		c.store.logger.Warn("A log's indexes and snapshot can't be written for now", "log", l.path, "error", err)
+		c.store.logger.Warn("a log's indexes and snapshot can't be written for now", "log", l.path, "error", err)
 		c.settle(l, settleDelay)
 	}
 }

@@ -71,7 +71,7 @@ func (f *folder) shutDown() error {
 		err = errors.Join(err, f.syncEntries())
 	}
 	if errors.Is(err, ErrDiskFull) && f.isOnline() {
-		f.store.logger.Warn("The disk is full, so the next start has to recover the logs", "folder", f.path)
+		f.store.logger.Warn("the disk is full, so the next start has to recover the logs", "folder", f.path)
 		return nil
 	}
 	return err

@@ -46,7 +46,7 @@ func (f *folder) isOnline() bool { return f.offline.Load() == nil }
 func (f *folder) takeOffline(cause error) error {
 	err := fmt.Errorf("%w: %s: %s", ErrOffline, f.path, cause.Error()) // Not %w: it mustn't pass for a full disk.
 	if f.offline.CompareAndSwap(nil, &err) {
-		f.store.logger.Error("A log folder is offline until the broker restarts", "folder", f.path, "error", cause)
+		f.store.logger.Error("a log folder is offline until the broker restarts", "folder", f.path, "error", cause)
 		f.store.notifyOffline(f.path, err)
 	}
 	return f.err()

@@ -23,7 +23,7 @@ func (l *Log) Segments() []SegmentInfo {
 	for _, base := range l.bases(func(seg *segment) bool { return !seg.described }) {
 		err := l.walk(base, base+1, func(*segment) (bool, error) { return true, nil })
 		if err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrOffline) {
-			l.store.logger.Error("A segment can't be read", "file", stem(l.path, base)+logSuffix, "error", err)
+			l.store.logger.Error("a segment can't be read", "file", stem(l.path, base)+logSuffix, "error", err)
 		}
 	}
 	l.mu.Lock()

@@ -99,7 +99,7 @@ func (l *Log) readTopicID() error {
 		return err
 	}
 	if l.topicID, err = decodeTopicID(data); err != nil && len(data) > 0 {
-		l.store.logger.Warn("A log's topic id is unreadable and is ignored", "file", path)
+		l.store.logger.Warn("a log's topic id is unreadable and is ignored", "file", path)
 	}
 	return nil
 }

@@ -105,7 +105,7 @@ func (l *Log) restore(point Offset) (from Offset, err error) {
 			from, good = offset, offset
 			break
 		}
-		l.store.logger.Warn("A producer snapshot is unreadable and is rebuilt", "file", path, "error", err)
+		l.store.logger.Warn("a producer snapshot is unreadable and is rebuilt", "file", path, "error", err)
 	}
 	l.epochs = slices.Clone(l.savedEpochs.below(from))
 
@@ -132,7 +132,7 @@ func (l *Log) readEpochs() error {
 	if saved, err := decodeEpochs(data); err == nil {
 		l.savedEpochs = saved
 	} else if len(data) > 0 { // Kafka leaves the file empty until the first epoch.
-		l.store.logger.Warn("A log's leader epochs are unreadable and are rebuilt", "file", path, "error", err)
+		l.store.logger.Warn("a log's leader epochs are unreadable and are rebuilt", "file", path, "error", err)
 	}
 	return nil
 }
@@ -198,7 +198,7 @@ func (l *Log) reopen(old *segment, from Offset, r recovery) (*segment, error) {
 	}
 	err := l.store.resume(seg, old.size, trusted)
 	if isSuspect(err) || err == nil && seg.end > from {
-		l.store.logger.Warn("Rebuilding the indexes of a segment", "file", seg.file.Path())
+		l.store.logger.Warn("rebuilding the indexes of a segment", "file", seg.file.Path())
 		seg.dropIndexes()
 		seg, err = l.store.blank(old), nil
 	}
@@ -225,7 +225,7 @@ func (l *Log) cutTorn(i int, fileSize int64) error {
 	for _, later := range l.segments[i+1:] {
 		cut += later.size
 	}
-	l.store.logger.Warn("Cutting off writes that a crash left unfinished",
+	l.store.logger.Warn("cutting off writes that a crash left unfinished",
 		"file", seg.file.Path(), "position", seg.size, "offset", seg.end, "bytes", cut)
 	if err := l.dropBehind(i); err != nil {
 		return err

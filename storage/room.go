@@ -32,12 +32,23 @@ func (l *Log) Room() error {
 	if since < 0 || since >= roomInterval || short == nil && f.room.allowance.Load() <= 0 {
 		f.room.lookedAt.Store(now)
 		short = f.measureRoom()
-		f.room.short.Store(short)
+		f.noteRoom(short)
 	}
 	if short != nil {
 		return *short
 	}
 	return nil
+}
+
+// noteRoom logs when the folder begins and ceases to refuse writes.
+func (f *folder) noteRoom(short *error) {
+	switch was := f.room.short.Swap(short); {
+	case was == nil && short != nil:
+		f.store.logger.Warn("a log folder refuses writes until it has room: free some space, delete records or lower retention",
+			"folder", f.path, "error", *short)
+	case was != nil && short == nil:
+		f.store.logger.Info("a log folder has room again", "folder", f.path)
+	}
 }
 
 func (f *folder) measureRoom() *error {

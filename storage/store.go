@@ -232,7 +232,7 @@ func (f *folder) purge(path string) {
 			err = f.store.fs.RemoveAll(path)
 		}
 		if err != nil && !errors.Is(err, ErrOffline) {
-			f.store.logger.Warn("A deleted log stays on disk until the next start", "folder", path, "error", err)
+			f.store.logger.Warn("a deleted log stays on disk until the next start", "folder", path, "error", err)
 		}
 	})
 }

@@ -159,7 +159,7 @@ func (l *Log) install(i int, seg *segment) error {
 	l.store.chores.settle(l, 0)
 
 	if len(seg.damage) == 0 {
-		l.store.logger.Warn("Rebuilt the indexes of a segment", "file", seg.file.Path())
+		l.store.logger.Warn("rebuilt the indexes of a segment", "file", seg.file.Path())
 	}
 	for _, damage := range seg.damage {
 		if !slices.Contains(old.damage, damage) {
@@ -170,7 +170,7 @@ func (l *Log) install(i int, seg *segment) error {
 }
 
 func (l *Log) report(d Damage) {
-	l.store.logger.Error("A log is damaged; the bytes are kept, and reads of these offsets fail",
+	l.store.logger.Error("a log is damaged; the bytes are kept, and reads of these offsets fail",
 		"file", d.File, "position", d.Position, "bytes", d.Bytes, "offsets", fmt.Sprintf("%d-%d", d.From, d.Below-1))
 }
 

@@ -280,7 +280,7 @@ func (l *Log) finishSwap(swap segmentFile, files []segmentFile) error {
 			}
 		}
 	}
-	l.store.logger.Info("Finished an interrupted compaction", "file", seg.stem+logSuffix)
+	l.store.logger.Info("finished an interrupted compaction", "file", seg.stem+logSuffix)
 	return l.unstage(swap)
 }
 
