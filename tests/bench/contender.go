@@ -24,7 +24,7 @@ const (
 type contender struct {
 	name string
 
-	// warmUp is how long a load runs before its rounds count. One round at least is always left out.
+	// warmUp is how long a load must run, for each broker, before its rounds count. One round is always left out.
 	warmUp time.Duration
 
 	// syncKey is the broker setting that makes a lone broker sync before it acknowledges, or not.

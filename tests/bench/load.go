@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,7 @@ type round struct {
 // oneWay measures a load on the brokers' defaults.
 func oneWay(work string, l load, b bar) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
-		return t.repeat(ctx, l, func(r round) { t.recordRound(work, b, r) })
+		return t.repeat(ctx, l, t.warmUp, func(r round) { t.recordRound(work, b, r) })
 	}
 }
 
@@ -31,14 +32,14 @@ func oneWay(work string, l load, b bar) func(context.Context, *trial) error {
 func threeWays(work string, l load, b bar) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		for _, syncs := range []bool{false, true} {
-			way, value := ": neither syncs", t.syncOff
-			if syncs {
-				way, value = ": both sync", t.syncOn
+			way, value, warmUp := ": neither syncs", t.syncOff, t.warmUp
+			if syncs { // Most of the code is warm by now.
+				way, value, warmUp = ": both sync", t.syncOn, t.warmUp/4
 			}
 			if err := t.setForAllBrokers(ctx, t.syncKey, value); err != nil {
 				return err
 			}
-			if err := t.repeat(ctx, l, func(r round) {
+			if err := t.repeat(ctx, l, warmUp, func(r round) {
 				t.recordRound(work+way, b, r)
 				if syncs == t.syncsByDefault {
 					t.recordRound(work+": defaults", bar{}, r)
@@ -55,13 +56,11 @@ func threeWays(work string, l load, b bar) func(context.Context, *trial) error {
 }
 
 // repeat warms the brokers with a load, and then hands its rounds to record.
-func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
-	for warmed := time.Duration(0); warmed <= t.warmUp && !t.quick; {
-		r, err := l(ctx, t)
-		if err != nil {
+func (t *trial) repeat(ctx context.Context, l load, warmUp time.Duration, record func(round)) error {
+	if !t.quick {
+		if err := t.warm(ctx, l, warmUp*time.Duration(len(t.brokers))); err != nil {
 			return err
 		}
-		warmed += r.elapsed
 	}
 	for range t.rounds {
 		r, err := l(ctx, t)
@@ -71,6 +70,24 @@ func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
 		record(r)
 	}
 	return nil
+}
+
+// warm runs one round if atLeast is 0. Otherwise it goes on for that long, and until a round is no longer the fastest by 5%.
+func (t *trial) warm(ctx context.Context, l load, atLeast time.Duration) error {
+	var warmed time.Duration
+	var best float64
+	for {
+		r, err := l(ctx, t)
+		if err != nil || atLeast == 0 {
+			return err
+		}
+		rate := float64(r.requests) / r.elapsed.Seconds()
+		log.Printf("%s:   warming up: %s requests/s", t.name, figure(rate))
+		if warmed += r.elapsed; warmed >= atLeast && rate < 1.05*best {
+			return nil
+		}
+		best = max(best, rate)
+	}
 }
 
 func (t *trial) recordRound(work string, b bar, r round) {
