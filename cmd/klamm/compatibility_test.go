@@ -81,7 +81,7 @@ func apiTable(entries []*api.Entry) string {
 }
 
 // kafkaName undoes kmsg's own spellings.
-var kafkaName = strings.NewReplacer("ACLs", "Acls", "ISR", "Isr", "ID", "Id", "PartitionAssignments", "PartitionReassignments")
+var kafkaName = strings.NewReplacer("ACLs", "Acls", "SCRAM", "Scram", "ISR", "Isr", "ID", "Id", "PartitionAssignments", "PartitionReassignments")
 
 func sizeCap(bytes int) string {
 	switch {

@@ -147,6 +147,8 @@ func TestConsolesGetAnAnswerAboutTheClusterAndItsACLs(t *testing.T) {
 	cluster := ask[*kmsg.DescribeClusterResponse](c, &kmsg.DescribeClusterRequest{Version: 2, EndpointType: 1})
 	want(t, "cluster", fmt.Sprint(cluster.ClusterID, cluster.ControllerID, *cluster.Brokers[0].Rack), c.Host().Image().ClusterID+"1east")
 	want(t, "DescribeAcls", ask[*kmsg.DescribeACLsResponse](c, &kmsg.DescribeACLsRequest{Version: 3}).ErrorCode, 54)
+	nobody := &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: "ann"}}}
+	want(t, "DescribeUserScramCredentials", ask[*kmsg.DescribeUserSCRAMCredentialsResponse](c, nobody).Results[0].ErrorCode, 91)
 }
 
 func TestPartitionIsMovedAndClientsAreToldWhereTo(t *testing.T) {

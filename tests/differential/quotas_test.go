@@ -63,6 +63,10 @@ func quotaStories() []story {
 			s.settle()
 			s.ask("all removed", describeQuotas("", false))
 		}},
+		{api: kmsg.DescribeUserSCRAMCredentials, name: "none", tell: func(s *session) {
+			s.ask("all", &kmsg.DescribeUserSCRAMCredentialsRequest{})
+			s.ask("one", &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: "ann"}}})
+		}},
 		{api: kmsg.AlterClientQuotas, name: "changes", tell: func(s *session) {
 			const app = "client-id=app"
 			good := []quotaOp{{Key: produceRate, Value: 1024}, {Key: consumeRate, Value: 2048}, {Key: "request_percentage", Value: 12.5}}

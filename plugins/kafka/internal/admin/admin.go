@@ -42,6 +42,7 @@ func Register(h *kernel.Host, t *api.Table) {
 	api.Serve(t, api.Spec{Max: 3, Needs: describe, Fallback: true}, describeACLs)
 	api.Serve(t, api.Spec{Max: 3, Needs: alter, Fallback: true}, createACLs)
 	api.Serve(t, api.Spec{Max: 3, Needs: alter, Fallback: true}, deleteACLs)
+	api.Serve(t, api.Spec{Max: 0, Needs: describe, Fallback: true}, describeSCRAM)
 }
 
 // within returns a completion that does its work within a request's timeout.
