@@ -10,6 +10,7 @@ import (
 // An excuse is a difference that is meant. Its patterns are regular expressions, of which an empty one matches anything.
 type excuse struct {
 	story, field string // Matched anywhere.
+	except       string // Fields that it does not cover after all.
 	kafka, klamm string // Matched from the start of the value.
 	why          string
 	used         bool
@@ -20,6 +21,9 @@ type excuses []excuse
 func (list excuses) cover(story string, d difference) bool {
 	matches := func(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
 	for i, e := range list {
+		if e.except != "" && matches(e.except, d.field) {
+			continue
+		}
 		if matches(e.story, story) && matches(e.field, d.field) && matches("^(?:"+e.kafka+")", d.kafka) && matches("^(?:"+e.klamm+")", d.klamm) {
 			list[i].used = true
 			return true
@@ -80,7 +84,11 @@ func inConfigs() excuses {
 
 func withoutConsequence() excuses {
 	return excuses{
-		{field: `ErrorMessage$`, klamm: `".+"`, why: "Klamm words its own messages, and gives one where Kafka gives none."},
+		{field: `ErrorMessage$`, kafka: "null", why: "Klamm gives a message where Kafka gives none."},
+		{
+			field: `ErrorMessage$`, klamm: `".+"`, why: "Klamm words its own messages, except those that people search the web for.",
+			except: `^(length -1|name "|a.b after|\d+ partitions|(log.)?retention.ms=abc|no.such=1|log.dirs=)`,
+		},
 		{story: "^Produce/", field: `LogStartOffset$`, kafka: "0$", klamm: "-1$", why: "Every offset in a refusal is -1."},
 		{story: "auto-creation", field: `^first: Topics\[\$new]`, why: "The answer waits for the new topic, which saves the client a retry."},
 		{story: "Metadata/by id", field: `: (Brokers\[0]|ClusterID|ControllerID)$`, kafka: "absent|null|-1", why: "A refusal of v10 and v11 still describes the cluster."},

@@ -47,7 +47,8 @@ func (d difference) String() string {
 	return fmt.Sprintf("%s: Kafka %.200s, Klamm %.200s", d.field, d.kafka, d.klamm)
 }
 
-// compare lists the fields that differ. Of a part that one side lacks it lists only the part, not its fields.
+// compare lists the fields that differ. Of a part that one side lacks it lists only the part, not its fields. A
+// message may add to Kafka's words.
 func compare(kafka, klamm transcript) (differences []difference) {
 	if kafka[brokenOffField] != "" || klamm[brokenOffField] != "" {
 		differences = append(differences, difference{brokenOffField, kafka[brokenOffField], klamm[brokenOffField]})
@@ -58,7 +59,8 @@ func compare(kafka, klamm transcript) (differences []difference) {
 	var lacking []string
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		d := difference{path, cmp.Or(kafka[path], absent), cmp.Or(klamm[path], absent)}
-		if d.kafka == d.klamm || slices.ContainsFunc(lacking, func(part string) bool { return strings.HasPrefix(path, part) }) {
+		saysMore := strings.HasSuffix(path, "ErrorMessage") && strings.Contains(d.klamm, strings.Trim(d.kafka, `"`))
+		if d.kafka == d.klamm || saysMore || slices.ContainsFunc(lacking, func(part string) bool { return strings.HasPrefix(path, part) }) {
 			continue
 		}
 		if d.kafka == present || d.klamm == present {
