@@ -50,7 +50,7 @@ type port struct {
 	endpoint metadata.Endpoint
 }
 
-// run watches the ports that are this broker's to watch, until ctx ends.
+// run watches the ports of the brokers in the image, until ctx ends.
 func (w *portWatcher) run(ctx context.Context) error {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
@@ -81,11 +81,11 @@ func (w *portWatcher) run(ctx context.Context) error {
 	return nil
 }
 
-// ports returns every other broker's port for the controller, and the controller's for the others.
+// ports returns every other broker's. To watch only the controller's would miss a new one that dies before it has said so.
 func (w *portWatcher) ports(im *metadata.Image) (ports []port) {
 	self := w.cluster.ID()
 	for _, b := range im.Brokers {
-		if endpoint, ok := b.Endpoint(w.listener); ok && b.ID != self && (im.Controller == self || im.Controller == b.ID) {
+		if endpoint, ok := b.Endpoint(w.listener); ok && b.ID != self {
 			ports = append(ports, port{b.ID, endpoint})
 		}
 	}

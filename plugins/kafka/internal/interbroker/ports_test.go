@@ -28,9 +28,9 @@ type neighbourhood struct {
 	attempts int
 }
 
-func watchFrom(t *testing.T, controller metadata.BrokerID) *neighbourhood {
+func watch(t *testing.T) *neighbourhood {
 	n := &neighbourhood{changed: make(chan struct{}), dialErr: map[metadata.BrokerID]error{}, held: map[metadata.BrokerID]net.Conn{}}
-	n.elect(controller)
+	n.list(1, 2, 3)
 	var group sync.WaitGroup
 	group.Go(func() {
 		_ = (&portWatcher{cluster: n, listener: internal, connect: n.connect, logger: slog.New(slog.DiscardHandler)}).run(t.Context())
@@ -48,10 +48,10 @@ func (n *neighbourhood) change(f func()) {
 	synctest.Wait()
 }
 
-func (n *neighbourhood) elect(controller metadata.BrokerID) {
+func (n *neighbourhood) list(live ...metadata.BrokerID) {
 	n.change(func() {
-		n.image = &metadata.Image{Controller: controller}
-		for _, id := range (ids{1, 2, 3}) {
+		n.image = &metadata.Image{}
+		for _, id := range live {
 			n.image.Brokers = append(n.image.Brokers, metadata.Broker{ID: id, Endpoints: []metadata.Endpoint{{Listener: internal}}})
 		}
 		close(n.changed)
@@ -125,11 +125,11 @@ func (n *neighbourhood) connect(_ context.Context, to metadata.Broker) (net.Conn
 	return ours, nil
 }
 
-func TestControllerWatchesAllAndAllWatchTheController(t *testing.T) {
+func TestEveryOtherLiveBrokerIsWatched(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := watchFrom(t, 1)
+		n := watch(t)
 		wantEqual(t, n.watched(), ids{2, 3})
-		n.elect(3)
+		n.list(1, 3)
 		wantEqual(t, n.watched(), ids{3})
 		if accused, attempts := n.after(time.Hour); accused != nil || attempts != 2 {
 			t.Fatalf("a quiet hour saw %d dials and accused %v", attempts, accused)
@@ -139,7 +139,7 @@ func TestControllerWatchesAllAndAllWatchTheController(t *testing.T) {
 
 func TestRefusingPortIsAccusedAtOnceAndThenEverMoreRarely(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := watchFrom(t, 1)
+		n := watch(t)
 		for range 2 { // Once the link has been good for a while, all is forgiven.
 			n.after(2 * maxAccusationPause)
 			n.fail(2, syscall.ECONNREFUSED)
@@ -159,7 +159,7 @@ func TestRefusingPortIsAccusedAtOnceAndThenEverMoreRarely(t *testing.T) {
 func TestOnlyARefusalIsGroundsForAnAccusation(t *testing.T) {
 	for _, err := range []error{os.ErrDeadlineExceeded, syscall.EHOSTUNREACH, syscall.ECONNRESET, &net.DNSError{}, nil} {
 		synctest.Test(t, func(t *testing.T) {
-			n := watchFrom(t, 2)
+			n := watch(t)
 			n.change(func() { n.hangUp = true })
 			n.fail(2, err)
 			if accused, attempts := n.after(time.Minute); accused != nil || attempts > 250 {
