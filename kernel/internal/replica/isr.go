@@ -20,6 +20,8 @@ const (
 	ineligiblePause = 100 * time.Millisecond
 	// joinPause is the longest that the watermark waits for a follower outside the ISR.
 	joinPause = 250 * time.Millisecond
+	// syncPatience is how long proposals that are ready wait for those whose logs are being synced.
+	syncPatience = time.Second
 )
 
 // A follower is what the leader knows of another replica.
@@ -98,7 +100,7 @@ func (l *leadership) advance() bool {
 
 // isrChanged follows any change to the ISR or the proposal.
 func (l *leadership) isrChanged() {
-	if o := l.log.Offsets(); l.mustSync() && o.Synced < o.End && len(l.followers) > 0 {
+	if o := l.log.Offsets(); l.mustSync() && o.Synced < o.End {
 		l.syncSoon() // What was acknowledged on the strength of a second copy has only this one now.
 	}
 	l.advance()
@@ -276,10 +278,13 @@ func (pr *proposer) run(ctx context.Context) {
 func (pr *proposer) send(ctx context.Context, batch []*proposal) (again []*proposal) {
 	var ready []*proposal
 	var changes []peer.ISRChange
+	patience, cancel := context.WithTimeout(ctx, syncPatience)
+	defer cancel()
 	for _, p := range batch {
 		switch {
 		case !p.stands():
-		case p.by.awaitSync(ctx, p.syncBelow) != nil:
+		case p.by.awaitSync(patience, p.syncBelow) != nil:
+			p.by.whileLeading((*leadership).syncSoon) // It may have failed for want of a file descriptor.
 			again = append(again, p)
 		default:
 			ready, changes = append(ready, p), append(changes, p.ISRChange)

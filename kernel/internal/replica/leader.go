@@ -40,6 +40,7 @@ func (r *replica) becomeLeader(newer bool) {
 	if elected || r.log.LatestEpoch() != r.state.LeaderEpoch {
 		r.log.BeginEpoch(r.state.LeaderEpoch)
 		l.epochStart = end
+		l.followers = nil // This broker may have missed another leader's epoch, in which they cut their logs.
 		l.stirAll()
 	}
 	if newer {
@@ -59,6 +60,16 @@ func (r *replica) becomeLeader(newer bool) {
 
 // Done implements partition.Leader.
 func (l *leadership) Done() <-chan struct{} { return l.done }
+
+// over is asked after a read without the lock: what was read since the leadership ended may be another leader's.
+func (l *leadership) over() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
 
 // check fails once the leadership is over. It needs the lock.
 func (l *leadership) check() error {
@@ -140,8 +151,11 @@ func (l *leadership) grew(from storage.Offset) {
 	}
 }
 
-// mustSync reports whether only a sync can keep the promise of an acks=all write.
-func (l *leadership) mustSync() bool { return l.settings.syncSoleReplica && l.alone() }
+// mustSync reports whether only a sync can keep the promise of an acks=all write. A follower's copy is no use while
+// the controller may have an ISR without it: after a restart, this leader would have that copy cut to match its own.
+func (l *leadership) mustSync() bool {
+	return l.settings.syncSoleReplica && (len(l.state.ISR) == 1 || l.proposal != nil && len(l.proposal.ISR) == 1)
+}
 
 // Await implements partition.Leader.
 func (l *leadership) Await(ctx context.Context, r partition.Receipt) error {
@@ -224,11 +238,9 @@ func (l *leadership) EpochEnd(epoch storage.LeaderEpoch) (storage.EpochEnd, erro
 func (l *leadership) Batches(from, below storage.Offset) iter.Seq2[batch.View, error] {
 	return func(yield func(batch.View, error) bool) {
 		for b, err := range l.log.Batches(from, below) {
-			select {
-			case <-l.done:
+			if l.over() {
 				yield(nil, refusal.NotLeader)
 				return
-			default:
 			}
 			if !yield(b, err) {
 				return

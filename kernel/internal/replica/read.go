@@ -33,12 +33,13 @@ func (c *cursor) readRecords(end storage.Offset, maxBytes int, first bool) (err 
 	log := c.lead.log
 	c.news.Records, err = log.Read(c.Offset, end, maxBytes, first)
 	if err == nil && c.session.reader.Isolation == partition.ReadCommitted {
-		if c.news.Aborted, err = log.Aborted(c.Offset, end); err != nil {
-			c.news.Records.Release()
-		}
+		c.news.Aborted, err = log.Aborted(c.Offset, end)
 	}
-	if errors.Is(err, storage.ErrClosed) {
-		return refusal.NotLeader
+	if c.lead.over() || errors.Is(err, storage.ErrClosed) {
+		err = refusal.NotLeader
+	}
+	if err != nil {
+		c.news.Records.Release()
 	}
 	return err
 }
