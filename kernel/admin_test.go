@@ -94,6 +94,7 @@ func TestGarbageInOneTopicLeavesTheOthersServed(t *testing.T) {
 		s := r.connect()
 		defer s.Close()
 		_, err := s.Commit(t.Context(), coordination.Create("/brokers/topics/garbage", []byte("{")),
+			coordination.Create("/brokers/topics/no such name", []byte(`{"version":1,"partitions":{"0":[2]}}`)),
 			coordination.Create("/brokers/topics/ancient", []byte(`{"version":1,"partitions":{"0":[2]}}`)))
 		r.check(err)
 		r.create(ids{2}, nil)
@@ -107,18 +108,39 @@ func TestGarbageInOneTopicLeavesTheOthersServed(t *testing.T) {
 	})
 }
 
+func (r rig) removeByHand() {
+	r.t.Helper()
+	s := r.connect()
+	defer s.Close()
+	var ops []coordination.Op
+	for _, path := range []string{"/partitions/0/state", "/partitions/0", "/partitions", ""} {
+		ops = append(ops, coordination.Delete("/brokers/topics/orders"+path, coordination.AnyVersion))
+	}
+	_, err := s.Commit(r.t.Context(), ops...)
+	r.check(err)
+}
+
+func TestLeaderThatMissedItsStopTakesNoMoreWrites(t *testing.T) {
+	withCluster(t, 2, nil, func(_ *testing.T, r rig) {
+		r.create(ids{2}, nil)
+		r.produce(2, "a")
+		leader := r.leaderOn(2)
+		r.Cut(1, 2, true)
+		r.removeByHand()
+		r.Broker(1).Crash()
+		pass(time.Second)
+		r.wantErr(try(leader, "b", time.Second), refusal.NotLeader)
+		if r.logBytes(2) <= 0 {
+			r.t.Fatal("the log is gone")
+		}
+	})
+}
+
 func TestLogsOutliveATopicThatIsRemovedByHand(t *testing.T) {
 	withCluster(t, 1, nil, func(t *testing.T, r rig) {
 		r.create(ids{1}, nil)
 		r.produce(1, "a")
-		s := r.connect()
-		defer s.Close()
-		var ops []coordination.Op
-		for _, path := range []string{"/partitions/0/state", "/partitions/0", "/partitions", ""} {
-			ops = append(ops, coordination.Delete("/brokers/topics/orders"+path, coordination.AnyVersion))
-		}
-		_, err := s.Commit(t.Context(), ops...)
-		r.check(err)
+		r.removeByHand()
 		r.Await("the topic to go", func(im *metadata.Image) bool { return im.Topic(orders.Topic) == nil })
 		r.Broker(1).Restart()
 		if r.logBytes(1) <= 0 {

@@ -194,7 +194,7 @@ func (b *Broker) assemble() {
 		AlterPartition: b.alterPartition, Now: b.edges.Now, Logger: b.edges.Logger,
 	})
 	b.controller = controller.New(controller.Options{
-		Peers: router{b}, Policy: b.policy, Now: b.edges.Now, Rand: b.edges.Rand, Logger: b.edges.Logger,
+		Peers: router{b}, Policy: b.policy, CheckName: CheckTopicName, Now: b.edges.Now, Rand: b.edges.Rand, Logger: b.edges.Logger,
 	})
 	b.config.Handle(sdk.Plugin{Name: "kernel", Config: &sdk.ConfigHandler{Apply: b.applyConfig}})
 }

@@ -190,6 +190,15 @@ func TestFailedDiskTakesOnlyItsOwnPartitions(t *testing.T) {
 			t.Fatalf("partitions: %+v", topic.Partitions)
 		}
 
+		r.Tree.Expire(b.Session())
+		pass(time.Minute)
+		if data := string(r.node("/brokers/ids/2").Data); strings.Contains(data, "stayed_up") {
+			t.Fatalf("a broker that has lost a folder registers as %s", data)
+		}
+		_, err := r.Controller().Host().Admin().ElectLeaders(t.Context(), false, nil)
+		r.check(err)
+		pass(time.Second)
+
 		other, err := b.Host().Partitions().Leader(storage.TopicPartition{Topic: orders.Topic, Partition: 1}, storage.NoEpoch)
 		r.check(err)
 		r.check(try(other, "d", time.Second))

@@ -3,6 +3,7 @@ package kernel_test
 import (
 	"maps"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,6 +110,13 @@ func TestLeadersServeWhileTheStoreIsAway(t *testing.T) {
 		r.awaitState(leader, 1, 2, 3)
 		r.produce(leader, "b")
 		r.wantLog(leader, "a", "b")
+
+		r.Broker(3).Restart()
+		for path, want := range map[string]bool{"/brokers/ids/2": true, "/brokers/ids/3": false} {
+			if data := string(r.node(path).Data); strings.Contains(data, `"stayed_up":true`) != want {
+				t.Errorf("%s holds %s", path, data)
+			}
+		}
 	})
 }
 
@@ -123,6 +131,30 @@ func TestAccusedBrokerThatIsAliveStays(t *testing.T) {
 		}
 		if after := r.node("/brokers/topics/orders/partitions/0/state"); after.Version != before.Version || string(r.node("/controller_epoch").Data) != "1" {
 			t.Fatalf("the cluster flapped: %s", after.Data)
+		}
+	})
+}
+
+func TestAnsweredChallengeIsNotMistakenForTheNext(t *testing.T) {
+	withCluster(t, 3, nil, func(t *testing.T, r rig) {
+		accused, before := r.Broker(2).Session(), r.node("/brokers/ids/2")
+		var accusers sync.WaitGroup
+		accuse := func(by metadata.BrokerID) {
+			accusers.Go(func() {
+				if gone, err := r.Broker(by).Host().Suspect(t.Context(), 2); gone || err != nil {
+					t.Errorf("broker %d: gone %v, error %v", by, gone, err)
+				}
+			})
+		}
+		accuse(1)
+		pass(190 * time.Millisecond)
+		r.Tree.Freeze(accused) // Its second answer takes 20 ms.
+		accuse(3)
+		pass(20 * time.Millisecond)
+		r.Tree.Thaw(accused)
+		accusers.Wait()
+		if r.node("/brokers/ids/2").Created != before.Created {
+			t.Fatal("a broker that answered in time was evicted")
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/klamm/klamm/kernel/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
+	"github.com/klamm/klamm/storage"
 )
 
 // connected returns the session, unless a call on it would have to wait.
@@ -100,7 +102,7 @@ func (b *Broker) attend(ctx context.Context, s coordination.Session) error {
 	defer b.session.Store(nil)
 	self := metadata.Broker{ID: b.self().ID, Rack: brokerRack.Get(b.settings()), Endpoints: b.endpoints}
 	member := membership.Member{
-		Session: s, Self: znode.Registration{Broker: self, Directory: b.store.Identity().DirectoryID},
+		Session: s, Self: znode.Registration{Broker: self, Directory: b.store.Identity().DirectoryID}, StayedUp: b.stayedUp,
 		Registered: func(epoch metadata.BrokerEpoch) { b.epoch.Store(int64(epoch)) },
 		Now:        b.edges.Now, Logger: b.edges.Logger,
 	}
@@ -114,6 +116,16 @@ func (b *Broker) attend(ctx context.Context, s coordination.Session) error {
 	duties.Go(func() error { return b.controller.Campaign(ctx, self.ID, s, b.backend.Limits()) })
 	duties.Go(func() error { return b.reportDisks(ctx, s) })
 	return duties.Wait()
+}
+
+// stayedUp reports whether a controller has dealt with this broker's start, and it has lost nothing since.
+func (b *Broker) stayedUp() bool {
+	select {
+	case <-b.ready:
+		return !slices.ContainsFunc(b.store.Dirs(), func(d storage.Dir) bool { return d.Err != nil })
+	default:
+		return false
+	}
 }
 
 // reportDisks tells the controller of log folders that go offline. After a new session it finds out by itself.

@@ -57,7 +57,7 @@ func (s *State) doubtOnArrival(p *partition, id metadata.BrokerID) doubt {
 		return none
 	case !p.stored() && !s.broker(id).IsKafka():
 		return unprepared
-	case p.InSync(id):
+	case p.InSync(id) && !s.broker(id).StayedUp:
 		return restarted
 	default:
 		return none
@@ -148,6 +148,7 @@ func (s *State) alterISR(from metadata.BrokerID, c peer.ISRChange) (refused meta
 	case sameSet(c.ISR, p.ISR) && c.Recovering == p.Recovering:
 		return p.Leadership, nil // A retry whose first reply was lost.
 	case c.PartitionEpoch < p.PartitionEpoch:
+		s.command(p) // A proposal that the leader gave up on has landed, and nothing else would tell it.
 		return refused, refusal.InvalidUpdateVersion
 	case from != p.Leader || !slices.Contains(c.ISR, from) || len(within(p.Replicas, c.ISR)) != len(c.ISR),
 		c.Recovering && (len(c.ISR) > 1 || !p.Recovering):

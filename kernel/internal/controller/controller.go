@@ -31,9 +31,11 @@ type Policy struct {
 type Options struct {
 	Peers  peer.Peers
 	Policy func() Policy
-	Now    func() time.Time
-	Rand   io.Reader
-	Logger *slog.Logger
+	// CheckName refuses the names of topics that brokers would refuse a command for.
+	CheckName func(topic string) error
+	Now       func() time.Time
+	Rand      io.Reader
+	Logger    *slog.Logger
 }
 
 // A Controller is one broker's bid for the office. Its methods are safe for concurrent use.

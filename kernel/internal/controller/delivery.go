@@ -127,6 +127,8 @@ func (s *State) roleAnswered(p *partition, id metadata.BrokerID, role peer.Role,
 	case errors.Is(err, refusal.LogLost):
 		if current && p.InSync(id) {
 			now = logLost
+		} else if current {
+			s.command(p) // Its leader has dropped it since, so with a fresh role it may start an empty log.
 		}
 	case errors.Is(err, refusal.StaleControllerEpoch):
 		// The replica knows a later epoch, so there is a later controller.

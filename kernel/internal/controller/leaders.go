@@ -115,7 +115,9 @@ func (s *State) appoint(p *partition, leader metadata.BrokerID, isr brokerIDs) {
 
 func (s *State) store(p *partition, next metadata.Leadership) {
 	next.ControllerEpoch = s.epoch
-	data := znode.EncodeState(next)
+	// The next controller must not narrow the ISR down to a member that merely came back first.
+	unproven := len(next.ISR) > 1 && slices.ContainsFunc(next.ISR, func(id metadata.BrokerID) bool { return p.doubts[id] != none })
+	data := znode.EncodeState(znode.Leadership{Leadership: next, Unproven: unproven})
 	if p.stored() {
 		s.write(coordination.Set(znode.State(p.id), data, p.PartitionEpoch))
 		next.PartitionEpoch++

@@ -4,21 +4,27 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/klamm/klamm/kernel/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/storage"
 )
 
+// maxAssignmentBytes keeps the write of a topic's node within coordination.PortableLimits. One that failed would end the term.
+const maxAssignmentBytes = 999_000
+
 // Reassign starts moving partitions to their targets, in place of any move under way. A nil target cancels.
 func (s *State) Reassign(targets map[storage.TopicPartition][]metadata.BrokerID) map[storage.TopicPartition]error {
 	results := make(map[storage.TopicPartition]error, len(targets))
+	sizes := map[*topic]int{}
 	for _, tp := range slices.SortedFunc(maps.Keys(targets), storage.TopicPartition.Compare) {
-		results[tp] = s.startMove(tp, targets[tp])
+		results[tp] = s.startMove(tp, targets[tp], sizes)
 	}
 	return results
 }
 
-func (s *State) startMove(tp storage.TopicPartition, target brokerIDs) error {
+// startMove keeps in sizes how large the topics' nodes are to be.
+func (s *State) startMove(tp storage.TopicPartition, target brokerIDs, sizes map[*topic]int) error {
 	p := s.topic(tp.Topic).partition(tp.Partition)
 	if p == nil {
 		return refusal.UnknownTopic.Because("The partition does not exist.")
@@ -47,6 +53,16 @@ func (s *State) startMove(tp storage.TopicPartition, target brokerIDs) error {
 		return refusal.InvalidAssignment.Because(
 			"Only brokers %v hold all of %s, and this would drop them: wait until another replica is in sync.", p.ISR, tp)
 	}
+	if sizes[p.topic] == 0 {
+		for _, other := range p.topic.partitions {
+			sizes[p.topic] += znode.AssignmentBytes(other.Assignment)
+		}
+	}
+	growth := znode.AssignmentBytes(next) - znode.AssignmentBytes(p.Assignment)
+	if growth > 0 && sizes[p.topic]+growth > maxAssignmentBytes {
+		return refusal.PolicyViolation.Because("The assignment of %s would be too large to store: move fewer of its partitions at a time.", tp.Topic)
+	}
+	sizes[p.topic] += growth
 	s.assign(p, next)
 	s.settle(p)
 	return nil

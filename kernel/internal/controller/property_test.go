@@ -57,7 +57,7 @@ func (h *history) act(t *rapid.T) {
 	case action == 0:
 		h.crash(id)
 	case action == 1:
-		h.runOnBroker("restart", id)
+		h.runOnBroker(rapid.SampledFrom([]string{"restart", "reconnect"}).Draw(t, "return"), id)
 	case action == 2:
 		_, _ = state.ControlledShutdown(h.sender(id)) // It is refused if the controller hasn't seen the broker yet.
 	case action == 3:

@@ -64,7 +64,7 @@ func named(text string) storage.TopicPartition {
 
 func (w *world) run(command string, args []string) {
 	switch command {
-	case "start", "crash", "restart", "wipe", "hold", "release", "break-disk", "mend-disk", "shutdown":
+	case "start", "crash", "restart", "reconnect", "wipe", "hold", "release", "break-disk", "mend-disk", "shutdown":
 		for _, id := range ids(args[0]) {
 			w.runOnBroker(command, id)
 		}
@@ -111,6 +111,9 @@ func (w *world) runOnBroker(command string, id metadata.BrokerID) {
 	case "restart":
 		w.crash(id)
 		w.start(id)
+	case "reconnect":
+		w.crash(id)
+		w.register(id, true)
 	case "wipe":
 		clear(b.logs)
 	case "hold", "release":

@@ -25,7 +25,7 @@ type StoredTopic struct {
 type StoredPartition struct {
 	metadata.Assignment
 	// State is nil before the first election.
-	State *metadata.Leadership
+	State *znode.Leadership
 	// Modified is the revision at which State was written.
 	Modified int64
 	HasNode  bool
@@ -56,7 +56,7 @@ func (s *State) addPartition(t *topic, stored StoredPartition) {
 		Leadership: metadata.Leadership{Leader: metadata.NoBroker, LeaderEpoch: storage.NoEpoch, ControllerEpoch: s.epoch},
 	}
 	if stored.State != nil {
-		p.Leadership = *stored.State
+		p.Leadership = stored.State.Leadership
 	}
 	t.partitions = append(t.partitions, p)
 	s.command(p)
@@ -64,8 +64,11 @@ func (s *State) addPartition(t *topic, stored StoredPartition) {
 		return
 	}
 	for _, id := range p.Replicas {
-		// A broker that registered after the state was written came back when no controller was looking.
-		if b := s.broker(id); b != nil && int64(b.Epoch) > stored.Modified {
+		switch b := s.broker(id); {
+		case b == nil:
+		case p.InSync(id) && stored.State.Unproven:
+			p.setDoubt(id, restarted)
+		case int64(b.Epoch) > stored.Modified: // It came back when no controller was looking.
 			p.setDoubt(id, s.doubtOnArrival(p, id))
 		}
 	}

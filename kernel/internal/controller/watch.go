@@ -228,6 +228,9 @@ func (t *term) getTopics(ctx context.Context, names []string) ([]StoredTopic, er
 }
 
 func (t *term) decodeTopic(name string, nodes map[string]coordination.Node) (StoredTopic, error) {
+	if err := t.CheckName(name); err != nil {
+		return StoredTopic{}, err
+	}
 	node := nodes[znode.Topic(name)]
 	id, assignments, err := znode.DecodeTopic(node.Data)
 	stored := StoredTopic{Name: name, ID: id, HasID: !id.IsZero(), Version: node.Version}

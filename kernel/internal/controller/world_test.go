@@ -85,7 +85,7 @@ func (w *world) depose() {
 
 func (w *world) elect() {
 	w.depose()
-	c := New(Options{Now: time.Now, Logger: slog.New(slog.DiscardHandler), Policy: func() Policy {
+	c := New(Options{Now: time.Now, CheckName: func(string) error { return nil }, Logger: slog.New(slog.DiscardHandler), Policy: func() Policy {
 		return Policy{Unclean: func(string) bool { return w.unclean }, DeleteTopics: true}
 	}})
 	var ctx context.Context
@@ -101,8 +101,14 @@ func (w *world) start(id metadata.BrokerID) {
 		b = &model{logs: map[storage.TopicPartition]bool{}}
 		w.brokers[id] = b
 	}
-	b.session, b.image, b.roles = must(w.tree.Connect(w.ctx)), &metadata.Image{}, map[storage.TopicPartition]metadata.Partition{}
-	must(b.session.Commit(w.ctx, coordination.CreateEphemeral(znode.Broker(id), znode.EncodeRegistration(znode.Registration{Directory: "d"}, time.Time{}))))
+	b.image, b.roles = &metadata.Image{}, map[storage.TopicPartition]metadata.Partition{}
+	w.register(id, false)
+}
+
+func (w *world) register(id metadata.BrokerID, stayedUp bool) {
+	b, data := w.brokers[id], znode.EncodeRegistration(znode.Registration{Directory: "d", StayedUp: stayedUp}, time.Time{})
+	b.session = must(w.tree.Connect(w.ctx))
+	must(b.session.Commit(w.ctx, coordination.CreateEphemeral(znode.Broker(id), data)))
 	b.epoch = metadata.BrokerEpoch(must(b.session.Get(w.ctx, znode.Broker(id))).Created)
 }
 
@@ -202,7 +208,7 @@ func (w *world) stored() map[storage.TopicPartition]metadata.PartitionState {
 			p := metadata.PartitionState{ID: storage.TopicPartition{Topic: name, Partition: int32(i)}, TopicID: id}
 			p.Assignment, p.Leader, p.LeaderEpoch = a, metadata.NoBroker, storage.NoEpoch
 			if node, err := w.session.Get(w.ctx, znode.State(p.ID)); err == nil {
-				p.Leadership = must(znode.DecodeState(node))
+				p.Leadership = must(znode.DecodeState(node)).Leadership
 			}
 			all[p.ID] = p
 		}

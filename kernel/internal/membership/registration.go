@@ -20,6 +20,8 @@ const answerTime = 200 * time.Millisecond
 type Member struct {
 	Session coordination.Session
 	Self    znode.Registration
+	// StayedUp is asked for each new registration's field of that name.
+	StayedUp func() bool
 	// Registered is told each new broker epoch.
 	Registered func(metadata.BrokerEpoch)
 	Now        func() time.Time
@@ -34,6 +36,7 @@ func (m *Member) Register(ctx context.Context) error {
 		node, err := m.Session.Get(ctx, path)
 		switch {
 		case errors.Is(err, coordination.ErrNoNode):
+			m.Self.StayedUp = m.StayedUp()
 			_, err = m.Session.Commit(ctx, coordination.CreateEphemeral(path, znode.EncodeRegistration(m.Self, m.Now())))
 		case err != nil:
 		case node.Owner == m.Session.ID():
@@ -98,7 +101,7 @@ func (m *Member) Stay(ctx context.Context) error {
 
 // Evict ends a broker's registration, and its term if it is the controller, unless it answers a challenge in time.
 // It reports whether the registration is gone. The challenge goes through the tree, so a broker that only the caller
-// can't reach stays. One that was merely slow loses its roles as after any restart, and registers again.
+// can't reach stays. One that was merely slow loses its roles, and registers again.
 func Evict(ctx context.Context, s coordination.Session, id metadata.BrokerID) (bool, error) {
 	accused, err := s.Get(ctx, znode.Broker(id))
 	if err != nil {
@@ -111,29 +114,38 @@ func Evict(ctx context.Context, s coordination.Session, id metadata.BrokerID) (b
 	if ignore(err, coordination.ErrNodeExists) != nil {
 		return false, err
 	}
+	challenge, err := s.Get(ctx, znode.Challenge(id))
+	if ignore(err, coordination.ErrNoNode) != nil {
+		return false, err
+	}
 	if !wake.Sleep(ctx, answerTime) {
 		return false, context.Cause(ctx)
 	}
 
-	nodes, err := coordination.GetAll(ctx, s, []string{znode.Broker(id), znode.Challenge(id), znode.Controller, znode.ControllerEpoch})
-	if err != nil {
-		return false, err
-	}
-	remove := func(path string) coordination.Op { return coordination.Delete(path, coordination.AnyVersion) }
-	ops := []coordination.Op{remove(znode.Challenge(id))} // If it has been answered, this fails the commit.
-	gone := nodes[znode.Broker(id)].Created != accused.Created
-	if !gone {
-		ops = append(ops, remove(znode.Broker(id)))
-	}
-	if claim, ok := nodes[znode.Controller]; ok && claim.Owner == accused.Owner {
-		ops = append(ops, coordination.Check(znode.ControllerEpoch, nodes[znode.ControllerEpoch].Version), remove(znode.Controller))
-	}
-	if _, err = s.Commit(ctx, ops...); ignore(err, coordination.ErrNoNode, coordination.ErrBadVersion) != nil {
+	if err := expel(ctx, s, id, accused, challenge); ignore(err, coordination.ErrNoNode, coordination.ErrBadVersion) != nil {
 		return false, err
 	}
 	// Another accuser may have been first.
 	now, err := s.Get(ctx, znode.Broker(id))
 	return now.Created != accused.Created, ignore(err, coordination.ErrNoNode)
+}
+
+// expel removes what the accused holds, if the challenge is still open. One that was made since has its own time to run.
+func expel(ctx context.Context, s coordination.Session, id metadata.BrokerID, accused, challenge coordination.Node) error {
+	nodes, err := coordination.GetAll(ctx, s, []string{znode.Broker(id), znode.Challenge(id), znode.Controller, znode.ControllerEpoch})
+	if open, ok := nodes[znode.Challenge(id)]; err != nil || !ok || open.Created != challenge.Created {
+		return err
+	}
+	remove := func(path string) coordination.Op { return coordination.Delete(path, coordination.AnyVersion) }
+	ops := []coordination.Op{remove(znode.Challenge(id))} // If it has been answered, this fails the commit.
+	if nodes[znode.Broker(id)].Created == accused.Created {
+		ops = append(ops, remove(znode.Broker(id)))
+	}
+	if claim, ok := nodes[znode.Controller]; ok && claim.Owner == accused.Owner {
+		ops = append(ops, coordination.Check(znode.ControllerEpoch, nodes[znode.ControllerEpoch].Version), remove(znode.Controller))
+	}
+	_, err = s.Commit(ctx, ops...)
+	return err
 }
 
 func ignore(err error, expected ...error) error {

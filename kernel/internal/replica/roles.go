@@ -161,21 +161,22 @@ func (s *Set) remove(r *replica) {
 	r.stop()
 }
 
-// Sweep finds the logs that a complete image has no use for. One is deleted only if its partition has
+// Sweep stops the replicas that a complete image has no use for. A log is deleted only if its partition has
 // moved on to other brokers since it was written. The others may be all there is, so they stay.
 func (s *Set) Sweep(image *metadata.Image) {
-	var moved []peer.Stop
+	var stops []peer.Stop
 	for _, log := range s.Store.Logs() {
 		p := image.Partition(log.ID())
 		switch {
 		case p != nil && slices.Contains(p.Replicas, s.Self().ID):
 		case p != nil && p.Leader != metadata.NoBroker && p.LeaderEpoch > log.LatestEpoch() && image.Topic(log.ID().Topic).ID == log.TopicID():
-			moved = append(moved, peer.Stop{ID: log.ID(), LeaderEpoch: p.LeaderEpoch, Delete: true})
+			stops = append(stops, peer.Stop{ID: log.ID(), LeaderEpoch: p.LeaderEpoch, Delete: true})
 		default:
 			s.Logger.Warn("a log belongs to no partition of this broker: it is kept, and not served", "partition", log.ID(), "folder", log.Dir())
+			stops = append(stops, peer.Stop{ID: log.ID(), LeaderEpoch: peer.TopicDeleted})
 		}
 	}
-	failures, _ := s.Stop(moved) // If the set is closed, the next start sweeps.
+	failures, _ := s.Stop(stops) // If the set is closed, the next start sweeps.
 	for tp, err := range failures {
 		s.Logger.Warn("cannot delete the log of a partition that has moved away", "partition", tp, "error", err)
 	}

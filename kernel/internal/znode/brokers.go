@@ -31,6 +31,13 @@ type Registration struct {
 	Epoch metadata.BrokerEpoch
 	// Directory is the id of a Klamm broker's first log folder. Kafka's brokers have none here.
 	Directory string
+	// StayedUp says that the broker has only lost a session since it took its roles, and so has all that it ever had.
+	StayedUp bool
+}
+
+type klammNode struct {
+	Directory string `json:"directory_id"`
+	StayedUp  bool   `json:"stayed_up,omitempty"`
 }
 
 // IsKafka reports whether the broker is Apache Kafka's, and so knows none of Klamm's additions.
@@ -41,7 +48,7 @@ func EncodeRegistration(r Registration, now time.Time) []byte {
 	endpoints, protocols := []string{}, map[string]string{}
 	node := object{
 		"version": 5, "host": nil, "port": -1, "jmx_port": -1, "timestamp": millis(now), "features": object{},
-		"klamm": object{"directory_id": r.Directory},
+		"klamm": klammNode{Directory: r.Directory, StayedUp: r.StayedUp},
 	}
 	for _, e := range r.Endpoints {
 		endpoints = append(endpoints, e.Listener+"://"+e.Address())
@@ -63,14 +70,15 @@ func DecodeRegistration(id metadata.BrokerID, n coordination.Node) (Registration
 		Endpoints []string          `json:"endpoints"`
 		Protocols map[string]string `json:"listener_security_protocol_map"`
 		Rack      string            `json:"rack"`
-		Klamm     struct {
-			Directory string `json:"directory_id"`
-		} `json:"klamm"`
+		Klamm     klammNode         `json:"klamm"`
 	}
 	if err := json.Unmarshal(n.Data, &node); err != nil {
 		return Registration{}, fmt.Errorf("read %s: %w", Broker(id), err)
 	}
-	r := Registration{Broker: metadata.Broker{ID: id, Rack: node.Rack}, Epoch: metadata.BrokerEpoch(n.Created), Directory: node.Klamm.Directory}
+	r := Registration{
+		Broker: metadata.Broker{ID: id, Rack: node.Rack}, Epoch: metadata.BrokerEpoch(n.Created),
+		Directory: node.Klamm.Directory, StayedUp: node.Klamm.StayedUp,
+	}
 	for _, text := range node.Endpoints {
 		listener, address, _ := strings.Cut(text, "://")
 		host, portText, errAddress := net.SplitHostPort(address)

@@ -35,6 +35,16 @@ func EncodeTopic(id storage.TopicID, partitions []metadata.Assignment) []byte {
 	return encode(node)
 }
 
+// AssignmentBytes returns the most that one partition takes of a Topic node.
+func AssignmentBytes(a metadata.Assignment) (n int) {
+	for _, list := range [][]metadata.BrokerID{a.Replicas, a.Adding, a.Removing} {
+		if len(list) > 0 {
+			n += len(`"29999":,`) + len(encode(list))
+		}
+	}
+	return n
+}
+
 // DecodeTopic reads a Topic node. The id is zero if the node was written before topics had ids.
 func DecodeTopic(data []byte) (storage.TopicID, []metadata.Assignment, error) {
 	var node topicNode
@@ -61,11 +71,19 @@ type stateNode struct {
 	LeaderEpoch     storage.LeaderEpoch      `json:"leader_epoch"`
 	ISR             []metadata.BrokerID      `json:"isr"`
 	Recovering      int                      `json:"leader_recovery_state,omitempty"`
+	Unproven        bool                     `json:"klamm_unproven,omitempty"`
+}
+
+// A Leadership is the content of a State node.
+type Leadership struct {
+	metadata.Leadership
+	// Unproven says that the ISR has members who have yet to show that they have their logs.
+	Unproven bool
 }
 
 // EncodeState leaves out the partition epoch, which is the node's version.
-func EncodeState(l metadata.Leadership) []byte {
-	node := stateNode{Version: 1, Leader: l.Leader, LeaderEpoch: l.LeaderEpoch, ControllerEpoch: l.ControllerEpoch, ISR: l.ISR}
+func EncodeState(l Leadership) []byte {
+	node := stateNode{Version: 1, Leader: l.Leader, LeaderEpoch: l.LeaderEpoch, ControllerEpoch: l.ControllerEpoch, ISR: l.ISR, Unproven: l.Unproven}
 	if l.Recovering {
 		node.Recovering = 1
 	}
@@ -73,16 +91,16 @@ func EncodeState(l metadata.Leadership) []byte {
 }
 
 // DecodeState reads a State node.
-func DecodeState(n coordination.Node) (metadata.Leadership, error) {
+func DecodeState(n coordination.Node) (Leadership, error) {
 	var node stateNode
 	if err := json.Unmarshal(n.Data, &node); err != nil {
-		return metadata.Leadership{}, err
+		return Leadership{}, err
 	}
 	if len(node.ISR) == 0 {
-		return metadata.Leadership{}, errors.New("it has no ISR")
+		return Leadership{}, errors.New("it has no ISR")
 	}
-	return metadata.Leadership{
+	return Leadership{Unproven: node.Unproven, Leadership: metadata.Leadership{
 		Leader: node.Leader, ISR: node.ISR, LeaderEpoch: node.LeaderEpoch, PartitionEpoch: n.Version,
 		ControllerEpoch: node.ControllerEpoch, Recovering: node.Recovering != 0,
-	}, nil
+	}}, nil
 }

@@ -25,7 +25,7 @@ func samples() map[string][]byte {
 		`{"version":3,"topic_id":"AQAAAAAAAAAAAAAAAAAAAA","partitions":{"0":[2,1]},"adding_replicas":{"0":[2]},"removing_replicas":{}}`: EncodeTopic(
 			storage.TopicID{1}, []metadata.Assignment{{Replicas: ids{2, 1}, Adding: ids{2}}}),
 		`{"version":1,"leader":1,"leader_epoch":2,"controller_epoch":3,"isr":[1],"leader_recovery_state":1}`: EncodeState(
-			metadata.Leadership{Leader: 1, LeaderEpoch: 2, ControllerEpoch: 3, ISR: ids{1}, Recovering: true}),
+			Leadership{Leadership: metadata.Leadership{Leader: 1, LeaderEpoch: 2, ControllerEpoch: 3, ISR: ids{1}, Recovering: true}}),
 		`{"version":2,"brokerid":1,"timestamp":"5","kraftControllerEpoch":-1}`: EncodeController(1, now),
 		`{"version":1,"broker":1,"block_start":"0","block_end":"999"}`:         EncodeProducerBlock(1, 0, 999),
 		`{"version":1,"broker":1,"event":1}`:                                   EncodeDiskEvent(1),
