@@ -12,8 +12,11 @@ import (
 	"github.com/klamm/klamm/internal/process"
 )
 
-// changesPerRound is even, so a round ends with the limit that it began with.
-const changesPerRound = 10
+const (
+	changesPerRound = 10
+	// probePause keeps the producer from taking a core from the change that it waits for. It counts against the broker.
+	probePause = 500 * time.Microsecond
+)
 
 // changeConfig times a change of max.message.bytes, from sending it until a producer is refused, or accepted again. In a
 // cluster the broker that is asked, the controller and the partition's leader all differ.
@@ -65,7 +68,7 @@ func changeConfig(work string) func(context.Context, *trial) error {
 // produceUntil sends a frame over and over until its outcome is want: nil, or MessageTooLarge.
 func produceUntil(c *conn, frame []byte, want error) error {
 	response := &kmsg.ProduceResponse{Version: produceVersion}
-	for began := time.Now(); time.Since(began) < time.Minute; {
+	for began := time.Now(); time.Since(began) < time.Minute; time.Sleep(probePause) {
 		if err := c.exchange(frame, response); err != nil {
 			return err
 		}
