@@ -226,3 +226,15 @@ func TestMinInSyncReplicas(t *testing.T) {
 		r.wantLog(1, "a", "b", "c", "d", "e")
 	})
 }
+
+func TestRolesThatKeepFailingDoNotFloodTheLog(t *testing.T) {
+	withCluster(t, 1, nil, func(t *testing.T, r rig) {
+		r.Broker(1).Disk.SetCapacity(1)
+		_, err := r.Any().Host().Admin().CreateTopic(t.Context(), kernel.Caller{}, kernel.NewTopic{Name: "new", Partitions: 50, ReplicationFactor: 1})
+		r.check(err)
+		pass(time.Minute)
+		if lines := strings.Count(r.Broker(1).Log(), "cannot take"); lines == 0 || lines > 20 {
+			t.Fatalf("%d lines in a minute", lines)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -45,8 +46,13 @@ func (s *Set) TakeRoles(c peer.LeaderAndISR) (peer.Failures, error) {
 	}
 	s.retireFetchers()
 
+	// Each lost log needs an operator. The other failures share a disk, and are tried again every few seconds.
+	told := false
 	for tp, err := range failures {
-		s.Logger.Error("cannot take a role", "partition", tp, "error", err)
+		if lost := errors.Is(err, refusal.LogLost); lost || !told {
+			s.Logger.Error("cannot take a role", "partition", tp, "error", err, "failures", len(failures))
+			told = told || !lost
+		}
 	}
 	return failures, nil
 }
