@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -70,6 +71,51 @@ func TestOffsetsTopicThatFillsTheDisk(t *testing.T) {
 			c.produce("quiet", 0)
 			c.consume("stopped", "quiet").awaitRead(2)
 			quiet.awaitRead(0, 1, 2)
+		})
+	}
+}
+
+// TestCureSurvivesAPowerCutOfEveryReplica holds the copies to the standard of the commits that they stand in for,
+// which may have been on disk for days.
+func TestCureSurvivesAPowerCutOfEveryReplica(t *testing.T) {
+	for _, size := range []int{1, 3} {
+		t.Run(fmt.Sprint(size, " brokers"), func(t *testing.T) {
+			t.Parallel()
+			c := start(t, size, "log.sync.sole.replica=false", "offsets.topic.num.partitions=1",
+				"log.roll.hours=1", "log.retention.check.interval.ms=50")
+			c.createTopic("orders", 1)
+			c.produce("orders", 0, 0)
+			stopped := c.consume("stopped", "orders")
+			stopped.awaitRead(0, 1)
+			stopped.stop()
+			c.coordinator()
+
+			// The copy starts a segment on every replica, and is too young to be copied again.
+			c.skew.Store(int64(2 * time.Hour))
+			c.setTopic(offsetsTopic, map[string]string{"retention.ms": "3600000", "cleanup.policy": "delete"})
+			for _, b := range c.brokers {
+				eventually(t, func() error {
+					if c.firstSegment(b) == 0 {
+						return fmt.Errorf("broker %d still has the old segment", b.ID)
+					}
+					return nil
+				})
+			}
+			for _, b := range c.brokers {
+				b.Disk.Cut()
+			}
+			for _, b := range c.brokers {
+				b.CutPower()
+			}
+			for _, b := range c.brokers {
+				b.Start()
+			}
+			for _, b := range c.brokers {
+				if b.Host().Partitions().Dirs()[0].LogBytes[offsetsLog] == 0 {
+					t.Fatalf("broker %d has neither the commit nor its copy", b.ID)
+				}
+			}
+			c.wantCommitted("stopped", "orders", 2)
 		})
 	}
 }

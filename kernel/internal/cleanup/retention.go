@@ -134,7 +134,8 @@ func (e *Engine) delete(ctx context.Context, f *finding, before storage.Offset) 
 	if guard != nil {
 		ctx, cancel := context.WithTimeout(ctx, guardTimeout)
 		defer cancel()
-		if err := guard(ctx, f.tp, before); err != nil || !e.stands(f) {
+		// What it appended must be as safe from a power cut as the records that it stands in for.
+		if err := cmp.Or(guard(ctx, f.tp, before), f.Log.Sync()); err != nil || !e.stands(f) {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/storage"
@@ -95,6 +96,12 @@ func (fol *following) copy(news partition.Fetched) error {
 	}
 	fol.log.SetHighWatermark(news.HighWatermark)
 	if o := fol.log.Offsets(); min(news.LogStart, o.HighWatermark) > o.Start {
+		// An internal topic's leader has appended again what is still live in the records that go.
+		if metadata.IsInternal(fol.id.Topic) {
+			if err := fol.log.Sync(); err != nil {
+				return err
+			}
+		}
 		return fol.log.AdvanceStart(min(news.LogStart, o.HighWatermark))
 	}
 	return nil
