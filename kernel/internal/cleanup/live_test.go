@@ -30,6 +30,8 @@ type live struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	acked  atomic.Int64
+	// skew is how far the broker's clock is ahead of the producer's.
+	skew atomic.Int64
 }
 
 const liveKeys = 10
@@ -38,7 +40,11 @@ func startLive(t *testing.T, settings map[string]string, modules ...kernel.Modul
 	t.Parallel()
 	all := map[string]string{"log.segment.bytes": "1000", "log.retention.check.interval.ms": "20", "log.cleaner.backoff.ms": "20"}
 	maps.Copy(all, settings)
-	l := &live{T: t, broker: brokertest.Start(t, brokertest.Options{Modules: append(modules, kafka.Module), Settings: all, FakeDisk: true})}
+	l := &live{T: t}
+	l.broker = brokertest.Start(t, brokertest.Options{
+		Modules: append(modules, kafka.Module), Settings: all, FakeDisk: true,
+		Now: func() time.Time { return time.Now().Add(time.Duration(l.skew.Load())) },
+	})
 	l.client = l.dial(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))
 	l.admin = kadm.NewClient(l.client)
 	return l
@@ -194,6 +200,17 @@ func TestLiveRetention(t *testing.T) {
 	l.alsoAfterRestart(l.wantAllKept)
 	l.set("t", "retention.ms=50")
 	l.alsoAfterRestart(l.wantDeleted)
+}
+
+func TestLiveRetentionInHours(t *testing.T) {
+	l := startLive(t, map[string]string{"log.retention.ms": "-1"})
+	l.skew.Store(int64(2 * time.Hour))
+	l.traffic("t", 1, nil)
+	l.wantAllKept()
+	l.set(broker, "log.retention.hours=1")
+	l.alsoAfterRestart(l.wantDeleted)
+	l.set(broker, "log.retention.hours=3")
+	l.alsoAfterRestart(l.wantAllKept)
 }
 
 func TestLiveCleanupPolicy(t *testing.T) {

@@ -24,6 +24,11 @@ func (c client) set(key, value string) {
 	wantPrefix(c.t, c.alter(false, edit(topic, "orders", kmsg.IncrementalAlterConfigOpSet, key, &value)), "ok")
 }
 
+func (c client) setOnBrokers(key, value string) {
+	c.t.Helper()
+	wantPrefix(c.t, c.alter(false, edit(broker, "", kmsg.IncrementalAlterConfigOpSet, key, &value)), "ok")
+}
+
 func newClient(t *testing.T, b *brokertest.Broker, opts ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(opts,
 		kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic("orders"), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
@@ -144,4 +149,54 @@ func TestNewMinInsyncReplicasStopsAndResumesWrites(t *testing.T) {
 	}
 	c.set("min.insync.replicas", "1")
 	mustProduce(t, producer, 10)
+}
+
+func TestTrafficOutlastsPoolsOfAnySize(t *testing.T) {
+	b, c := start(t)
+	defer traffic(t, b)()
+	producer := newClient(t, b)
+	for _, size := range []string{"1", "500", "1"} {
+		for _, key := range []string{"num.io.threads", "num.network.threads", "background.threads", "log.cleaner.threads"} {
+			c.setOnBrokers(key, size)
+			recordAt(t, b, mustProduce(t, producer, 10))
+		}
+	}
+}
+
+func TestNewConnectionLimitHoldsNewcomersAndSparesTraffic(t *testing.T) {
+	b, c := start(t)
+	defer traffic(t, b)()
+	c.setOnBrokers("max.connections", "1")
+
+	newcomer, answered := dial(t, b), make(chan error, 1)
+	go func() {
+		_, err := newcomer.conn.Do(t.Context(), &kmsg.ApiVersionsRequest{})
+		answered <- err
+	}()
+	for range 100 {
+		c.value("retention.ms")
+	}
+	if len(answered) > 0 {
+		t.Fatalf("a connection beyond the limit did not wait: %v", <-answered)
+	}
+	c.setOnBrokers("max.connections", "100")
+	if err := <-answered; err != nil {
+		t.Error(err)
+	}
+}
+
+func TestNewLogLevelActsOnTheNextMessage(t *testing.T) {
+	b, c := start(t)
+	defer traffic(t, b)()
+	for _, step := range []struct {
+		level string
+		lines int
+	}{{"WARN", 0}, {"INFO", 1}, {"ERROR", 0}} {
+		c.setOnBrokers("log.level", step.level)
+		before := strings.Count(b.Log(), "config changed")
+		c.set("retention.ms", "3600000")
+		if got := strings.Count(b.Log(), "config changed") - before; got != step.lines {
+			t.Errorf("at %s, a change was logged %d times", step.level, got)
+		}
+	}
 }
