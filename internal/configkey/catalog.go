@@ -2,13 +2,12 @@ package configkey
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/internal/kafkakeys"
 	"github.com/klamm/klamm/internal/suggest"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -138,8 +137,15 @@ func Invalid(e sdk.Entity) refusal.Reason {
 
 // hint ends the message about an unknown name.
 func (c *Catalog) hint(kind sdk.EntityKind, name string) string {
-	if key, ok := c.Names[sdk.BrokerEntity][name]; ok && kind == sdk.TopicEntity && key.Topic != "" {
-		return "; on a topic it is called " + key.Topic
+	for _, onBroker := range []string{name, "log." + name} {
+		switch key, ok := c.Names[sdk.BrokerEntity][onBroker]; {
+		case !ok || kind != sdk.TopicEntity || key.Topic == "":
+		case key.Scale > 1 && key.Rule.Type == configtype.Millis:
+			// Whoever only changed the name would keep 168 milliseconds of data.
+			return "; on a topic it is called " + key.Topic + ", which counts milliseconds"
+		default:
+			return "; on a topic it is called " + key.Topic
+		}
 	}
 	if key, ok := c.Names[sdk.TopicEntity][name]; ok && kind == sdk.BrokerEntity && key.Topic != "" {
 		return "; on a broker it is called " + key.Name
@@ -153,21 +159,6 @@ func (c *Catalog) hint(kind sdk.EntityKind, name string) string {
 		return cmp.Or(suggest.Hint(name, candidates), "; the keys are ["+strings.Join(slices.Sorted(candidates), ", ")+"]")
 	}
 	return suggest.Hint(name, candidates)
-}
-
-// check starts its error with Kafka's words for a bad value.
-func (s Spelling) check(name, value string) error {
-	_, err := s.Rule.Parse(value, s.Scale)
-	if err == nil && !utf8.ValidString(value) {
-		err = errors.New("it is not UTF-8")
-	}
-	if err == nil {
-		return nil
-	}
-	if value = Shown(value); s.Secret() {
-		value = Hidden
-	}
-	return fmt.Errorf("%s value %s for configuration %s: %w", "Invalid", value, name, err)
 }
 
 // Shown makes a user's text fit for a message: short, on one line, and visible if it is empty.

@@ -2,6 +2,7 @@ package configkey
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,45 +11,34 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
-// CheckStatic returns the warnings about static settings, or the first reason not to start.
+// CheckStatic returns the warnings about static settings, or every reason not to start.
 func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ error) {
-	var ignored []string
+	var ignored, faults []string
 	for _, s := range static.Winners() {
 		key, known := c.Names[sdk.BrokerEntity][s.Name]
 		switch {
 		case known:
 			if err := cmp.Or(key.check(s.Name, s.Value), checkNodeID(static, s)); err != nil {
-				return nil, fmt.Errorf("%s: %w%s", s.Origin, err, key.advice(s.Value))
+				faults = append(faults, s.Origin+": "+err.Error())
 			}
 			if key.Ignored {
 				ignored = append(ignored, s.Name)
 			}
 		case kafkakeys.AsksForSecurity(s.Name, s.Value):
-			return nil, fmt.Errorf("%s: this build of Klamm cannot enforce %s, and will not run as if it did; remove the setting to run without it", s.Origin, Shown(s.Name))
+			faults = append(faults, fmt.Sprintf("%s: this build of Klamm cannot enforce %s, and will not run as if it did; remove the setting to run without it", s.Origin, Shown(s.Name)))
 		case kafkakeys.IsBroker(s.Name):
 			ignored = append(ignored, s.Name)
 		default:
 			warnings = append(warnings, fmt.Sprintf("%s: unknown key %s has no effect%s", s.Origin, Shown(s.Name), c.hint(sdk.BrokerEntity, s.Name)))
 		}
 	}
+	if len(faults) > 0 {
+		return nil, errors.New(strings.Join(faults, ". Also, "))
+	}
 	if len(ignored) > 0 {
 		warnings = append(warnings, "Klamm ignores these settings of Kafka's: "+strings.Join(ignored, ", "))
 	}
 	return append(warnings, static.Warnings...), nil
-}
-
-// advice ends the message about a bad value in a file.
-func (s Spelling) advice(value string) string {
-	switch allowed := s.Rule.Allowed(); {
-	case s.Secret():
-	case strings.Contains(value, "#"):
-		return "; a comment must be on a line of its own"
-	case strings.Contains(value, "*"):
-		return "; write the result, since arithmetic is not evaluated"
-	case allowed != "" && s.Scale == 1 && s.Rule.Choices == nil:
-		return " (allowed: " + allowed + ")"
-	}
-	return ""
 }
 
 // checkNodeID keeps one of a broker's two names for its id from quietly hiding the other.

@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -37,6 +36,10 @@ type Change struct {
 	ValidateOnly bool
 	// Warn, if not nil, is given the warnings about a change that is allowed.
 	Warn func(string)
+}
+
+func (c Change) names(key string) bool {
+	return slices.ContainsFunc(c.Edits, func(e Edit) bool { return e.Key == key })
 }
 
 // An Edit changes one key.
@@ -115,18 +118,18 @@ func (l *Live) tryAlter(ctx context.Context, a *attachment, c Change) error {
 		return err
 	}
 	old, err := confignode.Decode(found.node.Data)
+	if last := l.Current().Of(c.Entity); err != nil && last.err != nil {
+		err = last.catalog.CheckFreshStart(c.Entity, c.names)
+	} else if err != nil {
+		old, err = l.seal(c.Entity, last.own) // The change mends the node, on top of its last good values.
+	}
 	if err != nil {
-		// The change mends the node, on top of its last good values.
-		if old, err = l.seal(c.Entity, l.Current().Of(c.Entity).own); err != nil {
-			return err
-		}
+		return err
 	}
 	// What this broker cannot read, a newer one or Kafka may have written. It stays unless named.
 	before, faults := l.sift(c.Entity, old)
 	foreign := clone(old)
-	maps.DeleteFunc(foreign, func(name, _ string) bool {
-		return faults[name] == nil || c.Replace || slices.ContainsFunc(c.Edits, func(e Edit) bool { return e.Key == name })
-	})
+	maps.DeleteFunc(foreign, func(name, _ string) bool { return faults[name] == nil || c.Replace || c.names(name) })
 	after, err := l.edit(c, before, old)
 	if err != nil {
 		return err

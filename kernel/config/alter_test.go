@@ -106,7 +106,10 @@ func TestRefusedChangeStoresNothing(t *testing.T) {
 			{orders, "no.such=1", refusal.InvalidConfig, "Unknown topic config name: no.such"},
 			{orders, "retention.m=1", refusal.InvalidConfig, "did you mean retention.ms?"},
 			{orders, "-retention.m", refusal.InvalidConfig, "did you mean retention.ms?"},
-			{orders, "log.retention.hours=1", refusal.InvalidConfig, "on a topic it is called retention.ms"},
+			{orders, "log.retention.hours=1", refusal.InvalidConfig, "on a topic it is called retention.ms, which counts milliseconds"},
+			{orders, "retention.hours=1", refusal.InvalidConfig, "on a topic it is called retention.ms, which counts milliseconds"},
+			{orders, "retention.ms=7d", refusal.InvalidConfig, "without a unit"},
+			{allBrokers, "log.retention.hours=0", refusal.InvalidRequest, "-1 is no limit"},
 			{orders, "a\nb=1", refusal.InvalidConfig, `name: "a\nb"`},
 			{orders, "retention.ms+=1", refusal.InvalidConfig, "not allowed for config key: retention.ms"},
 			{orders, "compression.type=producer", refusal.InvalidRequest, "duplicate config keys"},
@@ -217,6 +220,17 @@ func TestChangeWithoutABackendFailsInTime(t *testing.T) {
 		wantRefusal(t, b.try(orders, "retention.ms=1"), refusal.CoordinationUnavailable)
 		c.tree.Expire(b.session.ID())
 		wantRefusal(t, b.try(orders, "retention.ms=1"), refusal.CoordinationUnavailable)
+	})
+}
+
+func TestNameThatAnotherHidesWarns(t *testing.T) {
+	inBubble(t, func(t *testing.T, c *cluster) {
+		b := c.start(1, nil)
+		b.alter(allBrokers, "log.retention.ms=1000")
+		want(t, strings.Contains(b.log.String(), "no effect"), false)
+		b.alter(allBrokers, "log.retention.hours=100")
+		wantText(t, b.log.String(), "log.retention.hours has no effect while log.retention.ms is set")
+		want(t, b.retention(), time.Second)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
 )
 
@@ -112,6 +113,23 @@ func TestGarbageLeavesTheLastGoodValues(t *testing.T) {
 			want(t, late.retention(), time.Second)
 		})
 	}
+}
+
+func TestChangeInPassingDoesNotHandAnUnreadableTopicToTheDefaults(t *testing.T) {
+	inBubble(t, func(t *testing.T, c *cluster) {
+		c.write("/config/topics/orders", `{"version":1,"config":{"cleanup.policy":"compact"`)
+		b := c.start(1, nil)
+		wantRefusal(t, b.try(orders, "compression.type=lz4"), refusal.InvalidConfig, "unreadable", "cleanup.policy")
+		wantText(t, fmt.Sprint(b.Current().Topic("orders").Err()), "unreadable")
+		b.alter(orders, "compression.type=lz4", "cleanup.policy=compact")
+		check(t, b.Current().Topic("orders").Err())
+
+		c.write("/config/brokers/<default>", "{")
+		b = c.start(2, nil)
+		wantRefusal(t, b.try(allBrokers, "max.connections=5"), refusal.InvalidRequest, "log.cleanup.policy")
+		b.alter(allBrokers, "-log.cleanup.policy")
+		check(t, b.Current().Topic("orders").Err())
+	})
 }
 
 func TestGarbageInTheDefaultsCastsDoubtOnEveryTopic(t *testing.T) {

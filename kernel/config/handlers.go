@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/internal/suggest"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"

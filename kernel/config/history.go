@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
@@ -130,11 +129,9 @@ func (l *Live) restore(ctx context.Context, r Revision, content map[string]strin
 		return refusal.InvalidRequest.Because("the config of change %d cannot be restored: %s", r.Number, faults[names[0]])
 	}
 	// Every key is named, and Replace is not used, so that credentials and foreign keys stay.
-	extra := c.Edits
-	c.Entity, c.Replace, c.Edits = r.Entity, false, slices.Clone(extra)
+	c.Entity, c.Replace, c.Edits = r.Entity, false, slices.Clone(c.Edits)
 	for _, name := range slices.Sorted(maps.Keys(catalog.Names[kind])) {
-		_, fixed := catalog.Changeable(r.Entity, name)
-		if fixed != nil || !catalog.Restorable(kind, name) || slices.ContainsFunc(extra, func(e Edit) bool { return e.Key == name }) {
+		if _, fixed := catalog.Changeable(r.Entity, name); fixed != nil || !catalog.Restorable(kind, name) || c.names(name) {
 			continue
 		}
 		if value, set := config[name]; set {

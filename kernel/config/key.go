@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/sdk"
 )

@@ -10,9 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"
 )

@@ -6,9 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
@@ -100,12 +99,7 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 	if size := len(confignode.Encode(after)); size > MaxEntityBytes {
 		return nil, nil, configkey.Invalid(c.Entity).Because("the config would take %d bytes, and an entity may have %d", size, MaxEntityBytes)
 	}
-	for _, name := range changedKeys(before, after) {
-		if _, set := after[name]; set && snapshot.catalog.Names[c.Entity.Kind][name].Ignored {
-			warnings = append(warnings, "Klamm stores "+name+" but ignores it")
-		}
-	}
-	return after, warnings, nil
+	return after, append(warnings, snapshot.catalog.Idle(c.Entity.Kind, changedKeys(before, after), after)...), nil
 }
 
 // reviewers returns the named handlers and then the built-in ones, which thus check all patches.

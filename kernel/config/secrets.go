@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/klamm/klamm/internal/configkey"
-
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/internal/secret"
 	"github.com/klamm/klamm/sdk"

@@ -69,6 +69,9 @@ func TestBadSettingNamesPlaceKeyAndWhatIsAllowed(t *testing.T) {
 		"num.partitions=":                     `Invalid value "" for configuration num.partitions: Not a number of type INT (allowed: at least 1)`,
 		"num.partitions=0":                    "Value must be at least 1",
 		"num.partitions=3000000000":           "whose largest is 2147483647",
+		"log.retention.hours=0":               "would delete every record at once; -1 is no limit",
+		"log.retention.ms=0":                  "-1 is no limit",
+		"log.retention.ms=7d":                 "write a whole number, without a unit",
 		"log.retention.hours=1.5":             "log.retention.hours: Not a number of type LONG",
 		"log.cleaner.min.cleanable.ratio=0,5": "Not a number of type DOUBLE (allowed: 0 to 1)",
 		"log.cleaner.min.cleanable.ratio=NaN": "Not a number of type DOUBLE",
@@ -94,6 +97,12 @@ func TestBadSettingNamesPlaceKeyAndWhatIsAllowed(t *testing.T) {
 			t.Errorf("the error has a secret: %v", err)
 		}
 	}
+}
+
+func TestEveryBadSettingIsNamedAtOnceAndOnlyOnce(t *testing.T) {
+	_, _, err := boot(t, "num.partitions=0\nauto.create.topics.enable=yes\nbroker.id=1\nnode.id=2\n", config.Sources{})
+	wantText(t, fmt.Sprint(err), "server.properties:1: ", "server.properties:2: ", "server.properties:4: ")
+	want(t, strings.Count(fmt.Sprint(err), "at least"), 1)
 }
 
 func TestUnreadableSourcesAreRefused(t *testing.T) {

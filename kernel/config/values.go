@@ -7,7 +7,6 @@ import (
 
 	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/configlayer"
-
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/sdk"
 )

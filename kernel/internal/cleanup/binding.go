@@ -10,6 +10,7 @@ import (
 
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/sdk"
 )
 
@@ -117,7 +118,7 @@ func kafkaHas(policy string) bool { return policy == deletePolicy || policy == c
 
 func (e *Engine) checkInternal(topic string, values *config.Values) error {
 	if slices.ContainsFunc(policyNames.Get(values), func(name string) bool { return !kafkaHas(name) }) &&
-		(topic == "__consumer_offsets" || topic == "__transaction_state" || e.Guard(topic) != nil) {
+		(metadata.IsInternal(topic) || e.Guard(topic) != nil) {
 		return errors.New("an internal topic takes only the policies delete and compact")
 	}
 	return nil

@@ -126,12 +126,7 @@ func (e *Engine) resize() {
 	broker := e.Config.Current().Broker()
 	e.deleters.Resize(int(backgroundThreads.Get(broker)))
 	e.compactors.Resize(max(int(cleanerThreads.Get(broker)), 1))
-	const noLimit = 1e15
-	if rate := cleanerRate.Get(broker); rate < noLimit {
-		e.rate.Set(rate)
-	} else {
-		e.rate.Set(0)
-	}
+	e.rate.Set(cleanerRate.Get(broker))
 }
 
 // Health returns why nothing is being removed from a topic, or nil.

@@ -22,7 +22,7 @@ var (
 		"Confirms that a change takes these policies, other than delete and compact, out of cleanup.policy. It is not stored.",
 		config.TopicOnly())
 	retentionTime = config.Millis("log.retention.ms", 7*24*time.Hour,
-		"The delete policy deletes a segment once its newest record is this old. -1 is never.",
+		"The delete policy deletes a segment once its newest record is this old. -1 is never, and only a topic can have 0.",
 		config.Topic("retention.ms"), config.AtLeast(-1),
 		config.Synonym("log.retention.minutes", 60_000), config.Synonym("log.retention.hours", 3_600_000))
 	retentionBytes = config.Long("log.retention.bytes", -1,

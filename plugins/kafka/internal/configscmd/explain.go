@@ -39,11 +39,24 @@ func (s *session) explain(ctx context.Context, t target, key string) error {
 	}
 	at := slices.Index(names, key)
 	if at < 0 {
+		at = slices.IndexFunc(rows, func(r row) bool { return inherits(r, key) })
+	}
+	if at < 0 {
 		return fmt.Errorf("%s has no key %q%s", entity, key, suggest.Hint(key, slices.Values(names)))
 	}
 	history, _ := s.revisions(ctx) // It only adds to the layers, and Kafka has none.
 	s.printLayers(entity, rows[at], history)
 	return nil
+}
+
+// inherits reports whether a topic's key has that name on a broker.
+func inherits(r row, brokerKey string) bool {
+	for _, synonym := range r.ConfigSynonyms {
+		if synonym.Name == brokerKey {
+			return true
+		}
+	}
+	return "log."+r.Name == brokerKey
 }
 
 func (s *session) printLayers(entity sdk.Entity, r row, history []configwire.Revision) {

@@ -51,8 +51,11 @@ func (s *session) history(ctx context.Context, t target) error {
 
 func (s *session) printRevisions(history []configwire.Revision) {
 	value := func(v *string) string {
-		if v == nil {
+		switch {
+		case v == nil:
 			return "(not set)"
+		case *v == "":
+			return "(empty)"
 		}
 		return printable(*v)
 	}
