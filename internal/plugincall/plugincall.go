@@ -26,6 +26,9 @@ type Caller struct{ stuck sync.Map }
 // be running, and the caller must not use what f writes to. Until it returns, calls
 // about the same subject fail at once, which bounds the goroutines left behind.
 func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if earlier, ok := c.stuck.Load(subject); ok {
 		select {
 		case <-earlier.(chan struct{}):

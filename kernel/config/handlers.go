@@ -6,20 +6,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/klamm/klamm/internal/configkey"
+	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/internal/suggest"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"
 )
 
-// handlerTimeout is the deadline of each call to a handler.
-const handlerTimeout = 10 * time.Second
-
 type handler struct {
 	name string
 	sdk.ConfigHandler
+	calls plugincall.Caller
 	// owed holds the entities whose config the handler has yet to apply. Live.mu guards it.
 	owed map[sdk.Entity]bool
 }
@@ -118,7 +116,7 @@ func (l *Live) apply(ctx context.Context, h *handler, entities []sdk.Entity) (fa
 	var first error
 	for _, e := range entities {
 		snapshot := l.Current()
-		err := guard(ctx, func(ctx context.Context) error {
+		err := h.calls.Call(ctx, "apply", func(ctx context.Context) error {
 			config := snapshot.catalog.Public(e.Kind, snapshot.Of(e).own)
 			return h.Apply(ctx, sdk.EntityConfig{Entity: e, Config: config, Settings: snapshot.Broker().Settings(h.name)})
 		})
@@ -131,21 +129,6 @@ func (l *Live) apply(ctx context.Context, h *handler, entities []sdk.Entity) (fa
 			"handler", h.name, "entity", failed[0].String(), "error", first)
 	}
 	return failed
-}
-
-// guard calls a handler with a deadline, and turns its panic into an error.
-func guard(ctx context.Context, call func(context.Context) error) (err error) {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, handlerTimeout)
-	defer cancel()
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v", p)
-		}
-	}()
-	return call(ctx)
 }
 
 // deliver serves the named handlers, so that a slow one never delays a change, and repeats what

@@ -77,7 +77,7 @@ func TestBrokenHandlerRefusesEverythingButItsRemoval(t *testing.T) {
 			return sdk.Verdict{}, errors.New("out of order")
 		},
 		"panic: oops": func(context.Context, sdk.Change) (sdk.Verdict, error) { panic("oops") },
-		"deadline": func(ctx context.Context, _ sdk.Change) (sdk.Verdict, error) {
+		"did not answer within 10s": func(ctx context.Context, _ sdk.Change) (sdk.Verdict, error) {
 			<-ctx.Done()
 			return sdk.Verdict{}, ctx.Err()
 		},
@@ -175,5 +175,23 @@ func TestPolicySettingsAreTopicKeysWithClusterDefaults(t *testing.T) {
 		keepLast.Settings[0].Default = "0"
 		_, err := config.NewLive(config.FromMap(nil), config.Options{Plugins: []sdk.Plugin{keepLast}})
 		wantText(t, fmt.Sprint(err), "the default of plugin.keep-last.count is invalid")
+	})
+}
+
+func TestHandlerThatIgnoresItsDeadlineHangsNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T, c *cluster) {
+		release := make(chan struct{})
+		defer close(release)
+		deaf := sdk.Plugin{Name: "deaf", Config: &sdk.ConfigHandler{
+			Review: func(context.Context, sdk.Change) (sdk.Verdict, error) { <-release; return sdk.Verdict{}, nil },
+			Apply:  func(context.Context, sdk.EntityConfig) error { <-release; return nil },
+		}}
+		b := c.start(1, map[string]string{"config.handlers": "deaf"}, deaf)
+		wantRefusal(t, b.try(orders, "retention.ms=1"), refusal.PolicyViolation, "deaf", "did not answer")
+		c.tree.Expire(b.session.ID())
+		<-b.followed
+		b.connect()
+		b.alter(allBrokers, "config.handlers=")
+		b.alter(orders, "retention.ms=1")
 	})
 }

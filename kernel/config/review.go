@@ -122,16 +122,17 @@ func (l *Live) reviewers(was, will *Values) ([]*handler, error) {
 }
 
 // ask turns a handler's denial or failure into a refusal.
-func (l *Live) ask(ctx context.Context, h *handler, c sdk.Change) (verdict sdk.Verdict, err error) {
-	err = guard(ctx, func(ctx context.Context) (err error) {
+func (l *Live) ask(ctx context.Context, h *handler, c sdk.Change) (sdk.Verdict, error) {
+	var verdict sdk.Verdict // After an error, the handler may still write it.
+	err := h.calls.Call(ctx, "review", func(ctx context.Context) (err error) {
 		verdict, err = h.Review(ctx, c)
 		return err
 	})
 	switch {
 	case ctx.Err() != nil:
-		return verdict, ctx.Err()
+		return sdk.Verdict{}, ctx.Err()
 	case err != nil:
-		return verdict, refusal.PolicyViolation.Because("config handler %s failed, so the change is refused: %s", h.name, err)
+		return sdk.Verdict{}, refusal.PolicyViolation.Because("config handler %s failed, so the change is refused: %s", h.name, err)
 	case verdict.Deny == "":
 		return verdict, nil
 	case l.plugins[h.name] == h:
