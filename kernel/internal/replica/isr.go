@@ -70,11 +70,6 @@ func (l *leadership) counts(id metadata.BrokerID) bool {
 	return l.state.InSync(id) || l.proposal != nil && slices.Contains(l.proposal.ISR, id)
 }
 
-// alone reports whether the watermark waits for no follower.
-func (l *leadership) alone() bool {
-	return !slices.ContainsFunc(l.followers, func(f *follower) bool { return l.counts(f.id) })
-}
-
 func (l *leadership) minISR() int { return min(l.settings.minISR, len(l.state.Replicas)) }
 
 // advance raises the watermark as far as it may go, and reports whether it moved.

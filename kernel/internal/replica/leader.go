@@ -130,7 +130,7 @@ func (l *leadership) Append(w partition.Write) (partition.Receipt, error) {
 		receipt.AwaitsSync = true
 		l.syncSoon()
 	}
-	receipt.AwaitsISR = w.AcksAll && (o.HighWatermark <= receipt.Last || !l.alone())
+	receipt.AwaitsISR = w.AcksAll && (o.HighWatermark <= receipt.Last || len(l.state.ISR) > 1)
 	return receipt, nil
 }
 
