@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
@@ -189,7 +190,7 @@ func TestHandlerThatIgnoresItsDeadlineHangsNothing(t *testing.T) {
 		b := c.start(1, map[string]string{"config.handlers": "deaf"}, deaf)
 		wantRefusal(t, b.try(orders, "retention.ms=1"), refusal.PolicyViolation, "deaf", "did not answer")
 		c.tree.Expire(b.session.ID())
-		<-b.followed
+		wantText(t, fmt.Sprint(<-b.followed), coordination.ErrSessionEnded.Error())
 		b.connect()
 		b.alter(allBrokers, "config.handlers=")
 		b.alter(orders, "retention.ms=1")
