@@ -76,11 +76,17 @@ func TestFullDiskRefusesTheCommitAndRecovers(t *testing.T) {
 	commit(t, s, coordination.Create("/a", []byte("old")))
 	must(t, s.WatchNode(t.Context(), "/big", func() { t.Error("a refused commit fired a watch") }))
 
+	if info, err := os.Stat(file + ".spare"); err != nil || info.Size() != spareBytes {
+		t.Fatalf("no room is held in reserve: %v", err)
+	}
 	db := b.(*backend).store.db
 	db.MaxSize = 256 << 10
 	_, err := s.Commit(t.Context(), coordination.Set("/a", []byte("new"), 0), coordination.Create("/big", make([]byte, 900_000)))
 	if err == nil || errors.Is(err, coordination.ErrUnknownOutcome) || !strings.Contains(err.Error(), file) {
 		t.Fatalf("a commit without room gave %v", err)
+	}
+	if _, err := os.Stat(file + ".spare"); err == nil {
+		t.Fatal("the commit was refused with room still in reserve")
 	}
 	db.MaxSize = 0
 	commit(t, s, coordination.Check("/a", 0), coordination.Create("/later", make([]byte, 900_000)))

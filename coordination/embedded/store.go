@@ -26,8 +26,9 @@ const (
 
 // A store is a tree's journal. The tree's lock serialises its writes.
 type store struct {
-	file string
-	db   *bbolt.DB
+	file  string
+	db    *bbolt.DB
+	spare spare
 	// broken is set once the file may hold a commit that the tree took back.
 	broken error
 }
@@ -38,7 +39,7 @@ func openStore(file string) (*store, *tree.Tree, error) {
 			return nil, nil, err
 		}
 	}
-	s := &store{file: file}
+	s := &store{file: file, spare: spare{file: file + ".spare"}}
 	t, err := s.load()
 	if err != nil {
 		return nil, nil, err
@@ -162,8 +163,13 @@ func (s *store) write(revision int64, writes []tree.Write) error {
 	if s.broken != nil {
 		return s.broken
 	}
-	err := s.db.Update(func(tx *bbolt.Tx) error { return put(tx, revision, writes) })
+	update := func(tx *bbolt.Tx) error { return put(tx, revision, writes) }
+	err := s.db.Update(update)
+	if err != nil && s.isBefore(revision) && s.spare.spend() {
+		err = s.db.Update(update)
+	}
 	if err == nil {
+		s.spare.restore()
 		return nil
 	}
 	err = fmt.Errorf("write metadata file %q: %w", s.file, err)
