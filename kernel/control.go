@@ -66,6 +66,9 @@ func (c *control) LeaderAndISR(ctx context.Context, cmd peer.LeaderAndISR) (peer
 			return nil, err
 		}
 		topics[role.ID.Topic] = role.TopicID
+		if role.Moving() { // A throttle is set just before its move, and the notice of it may still be on its way.
+			delete(c.configured, role.ID.Topic)
+		}
 	}
 	if err := c.loadConfig(ctx, topics); err != nil {
 		return nil, err
