@@ -45,7 +45,7 @@ lint-clients: $(PYTHON)/installed $(NODE)/installed
 
 interop: $(PYTHON)/installed $(NODE)/installed
 	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }
-	go test -count=1 -tags interop -p 1 -timeout 30m $(ARGS) $(call tests_with,^//go:build interop)
+	go test -count=1 -tags interop -p 2 -timeout 30m $(ARGS) $(call tests_with,^//go:build interop)
 
 cluster:
 	go build -o bin/localcluster ./tests/localcluster
