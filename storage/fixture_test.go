@@ -8,12 +8,12 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
 
 	"github.com/klamm/klamm/internal/faultfs"
+	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
 	"github.com/klamm/klamm/storage/vfs"
@@ -43,24 +43,7 @@ type fixture struct {
 	disk   *faultfs.Disk
 	store  *storage.Store
 	config storage.LogConfig
-	logged *transcript
-}
-
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
+	logged *testlog.Buffer
 }
 
 func openStore(t testing.TB, options storage.Options) *storage.Store {
@@ -82,7 +65,7 @@ func newFixture(t testing.TB, config storage.LogConfig) *fixture {
 
 func openFixture(t testing.TB, disk *faultfs.Disk, config storage.LogConfig) *fixture {
 	t.Helper()
-	f := &fixture{t: t, disk: disk, config: config, logged: new(transcript)}
+	f := &fixture{t: t, disk: disk, config: config, logged: new(testlog.Buffer)}
 	f.store = openStore(t, storage.Options{FS: disk, Defaults: config, Logger: slog.New(slog.NewTextHandler(f.logged, nil))})
 	if f.Log = f.store.Log(orders); f.Log == nil {
 		f.Log = must(f.store.Create(orders, ordersID, config))

@@ -7,42 +7,24 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klamm/klamm/internal/brokertest"
+	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 )
 
-// warnings collects what a broker logs at WARN and above.
-type warnings struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (w *warnings) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.Write(p)
-}
-
-func (w *warnings) String() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.text.String()
-}
-
 // boot runs the standard build on a config file until the test ends. It changes only the folder,
 // and the host and port of what has port 9092.
-func boot(t *testing.T, file string, overrides ...string) (addr string, log *warnings) {
+func boot(t *testing.T, file string, overrides ...string) (addr string, log *testlog.Buffer) {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	addr, log = freeAddr(t), &warnings{}
+	addr, log = freeAddr(t), &testlog.Buffer{}
 	moved := filepath.Join(t.TempDir(), filepath.Base(file))
 	if err := os.WriteFile(moved, regexp.MustCompile(`[a-z]*:9092`).ReplaceAll(text, []byte(addr)), 0o600); err != nil {
 		t.Fatal(err)
@@ -102,7 +84,7 @@ func shippedFiles(t *testing.T, zooKeeper bool) (files []string) {
 	return files
 }
 
-func wantEveryKeyUsed(t *testing.T, log *warnings) {
+func wantEveryKeyUsed(t *testing.T, log *testlog.Buffer) {
 	if text := log.String(); strings.Contains(text, "unknown key") || strings.Contains(text, "ignores these") {
 		t.Errorf("a shipped file has a key without effect:\n%s", text)
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/klamm/klamm/internal/realkafka"
+	"github.com/klamm/klamm/internal/testlog"
 )
 
 func install(t *testing.T, version realkafka.Version) *realkafka.Kafka {
@@ -35,7 +36,7 @@ func TestShippedFilesBootOnZooKeeper(t *testing.T) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			var addr string
 			for id := range 3 {
-				var log *warnings
+				var log *testlog.Buffer
 				addr, log = boot(t, file, "broker.id="+strconv.Itoa(id+1), "zookeeper.connect="+zooKeeper.Addr+"/"+filepath.Base(file))
 				wantEveryKeyUsed(t, log)
 			}

@@ -6,17 +6,16 @@ package brokertest
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/internal/process"
+	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -49,7 +48,7 @@ type Broker struct {
 	options Options
 	cluster *Cluster // nil if standalone
 	addr    string
-	log     logBuffer
+	log     testlog.Buffer
 
 	mu  sync.Mutex
 	run *run // nil while stopped
@@ -125,7 +124,7 @@ func (b *Broker) TryStart() error {
 	} else {
 		modules = append(modules, b.cluster.modules(b, r)...)
 	}
-	edges := kernel.Edges{Now: b.options.Now, Logger: slog.New(slog.NewTextHandler(&b.log, nil))}
+	edges := kernel.Edges{Now: b.options.Now, Logger: b.log.Logger()}
 	if b.Disk != nil {
 		edges.FS = b.Disk
 	}
@@ -250,21 +249,4 @@ func (b *Broker) CreateTopic(topic kernel.NewTopic) {
 
 func hasLeaders(t *metadata.Topic) bool {
 	return t != nil && !slices.ContainsFunc(t.Partitions, func(p metadata.Partition) bool { return p.Leader == metadata.NoBroker })
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }

@@ -1,10 +1,8 @@
 package config_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"strings"
 	"sync"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
+	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/sdk"
 )
@@ -45,26 +44,6 @@ var (
 	allBrokers = sdk.Entity{Kind: sdk.BrokerEntity}
 	ana        = sdk.Entity{Kind: sdk.UserEntity, Name: "ana"}
 )
-
-// A logBook collects a broker's log.
-type logBook struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBook) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBook) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func (b *logBook) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
 
 // A cluster is a tree that has the topic "orders", and a session for meddling with it.
 type cluster struct {
@@ -117,14 +96,14 @@ type broker struct {
 	*config.Live
 	cluster  *cluster
 	id       int32
-	log      *logBook
+	log      *testlog.Buffer
 	session  coordination.Session
 	followed chan error
 }
 
 func (c *cluster) start(id int32, settings map[string]string, plugins ...sdk.Plugin) *broker {
-	b := &broker{cluster: c, id: id, log: &logBook{}}
-	b.Live = must(config.NewLive(config.FromMap(settings), config.Options{Keys: keys, Plugins: plugins, Logger: b.log.logger()}))(c.t)
+	b := &broker{cluster: c, id: id, log: &testlog.Buffer{}}
+	b.Live = must(config.NewLive(config.FromMap(settings), config.Options{Keys: keys, Plugins: plugins, Logger: b.log.Logger()}))(c.t)
 	b.connect()
 	return b
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel/config"
 )
 
@@ -20,8 +21,8 @@ func boot(t testing.TB, file string, src config.Sources) (*config.Values, string
 	if err != nil {
 		return nil, "", err
 	}
-	var log logBook
-	live, err := config.NewLive(static, config.Options{Keys: keys, Logger: log.logger()})
+	var log testlog.Buffer
+	live, err := config.NewLive(static, config.Options{Keys: keys, Logger: log.Logger()})
 	if err != nil {
 		return nil, log.String(), err
 	}

@@ -1,7 +1,6 @@
 package cleanup_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -15,6 +14,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
 	"github.com/klamm/klamm/internal/faultfs"
+	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
 	"github.com/klamm/klamm/sdk"
@@ -32,26 +32,9 @@ type rig struct {
 	options cleanup.Options
 	engine  *cleanup.Engine
 	stop    func()
-	logged  lockedBuffer
+	logged  testlog.Buffer
 
 	shortISR, follower atomic.Bool
-}
-
-type lockedBuffer struct {
-	sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.Lock()
-	defer b.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.Lock()
-	defer b.Unlock()
-	return b.text.String()
 }
 
 // inRig runs a test on an engine that is not started yet.
