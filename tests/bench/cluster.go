@@ -87,6 +87,14 @@ func (c *cluster) cpu() (total time.Duration, err error) {
 	return total, nil
 }
 
+// compiled is the CPU time that the brokers' JIT compilers have used so far.
+func (c *cluster) compiled() (total time.Duration) {
+	for _, b := range c.brokers {
+		total += compilerTime(b.PID())
+	}
+	return total
+}
+
 func (c *cluster) logTails() string {
 	var tails strings.Builder
 	for _, b := range c.brokers {

@@ -16,6 +16,9 @@ const (
 	fetchVersion = 12
 	fetchBytes   = 1 << 20
 
+	// consumedBytes is well beyond a processor's caches, and either broker can write it within a round.
+	consumedBytes = 256 << 20
+
 	// stampedBytes is the start of a batch, where the broker writes the offset and its leader epoch.
 	stampedBytes = 16
 )
@@ -24,7 +27,7 @@ const (
 func (p producers) consume(ctx context.Context, t *trial) (round, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	tp, _, err := p.fill(ctx, t)
+	tp, _, err := p.fill(ctx, t, consumedBytes)
 	if err != nil {
 		return round{}, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,10 +21,8 @@ const (
 
 // A contender is all that the benchmark does differently for Klamm and for Kafka.
 type contender struct {
-	name string
-
-	// warmUp is how long a load must run, for each broker, before its rounds count. One round is always left out.
-	warmUp time.Duration
+	name  string
+	onJVM bool
 
 	// syncKey is the broker setting that makes a lone broker sync before it acknowledges, or not.
 	syncKey, syncOn, syncOff string
@@ -101,7 +98,7 @@ func klammOnZooKeeper(ctx context.Context, binary realklamm.Klamm, dir string, s
 func kafkaContender(release *realkafka.Kafka) contender {
 	return contender{
 		name:    kafka,
-		warmUp:  6 * time.Second,
+		onJVM:   true,
 		syncKey: "log.flush.interval.messages", syncOn: "1", syncOff: "9223372036854775807",
 		prepare: func(ctx context.Context, dir string, size int) (*cluster, error) {
 			// Left alone, Kafka keeps a deleted topic's files for a minute, and their writeback would slow its next rounds.

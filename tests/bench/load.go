@@ -3,12 +3,16 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
+
+// maxWarmUp bounds the rounds that a load runs uncounted.
+const maxWarmUp = 90 * time.Second
 
 // A load runs one round: it sets up, keeps the brokers busy, checks what they did, and cleans up.
 type load func(context.Context, *trial) (round, error)
@@ -18,12 +22,13 @@ type round struct {
 	requests     int64
 	bytes        int64 // Of record batches; 0 if the load is judged by its requests.
 	elapsed, cpu time.Duration
+	compiling    time.Duration // The part of cpu that went to JIT compilers.
 }
 
 // oneWay measures a load on the brokers' defaults.
 func oneWay(work string, l load, b bar) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
-		return t.repeat(ctx, l, t.warmUp, func(r round) { t.recordRound(work, b, r) })
+		return t.repeat(ctx, l, func(r round) { t.recordRound(work, b, r) })
 	}
 }
 
@@ -32,14 +37,14 @@ func oneWay(work string, l load, b bar) func(context.Context, *trial) error {
 func threeWays(work string, l load, b bar) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		for _, syncs := range []bool{false, true} {
-			way, value, warmUp := ": neither syncs", t.syncOff, t.warmUp
-			if syncs { // Most of the code is warm by now.
-				way, value, warmUp = ": both sync", t.syncOn, t.warmUp/4
+			way, value := ": neither syncs", t.syncOff
+			if syncs {
+				way, value = ": both sync", t.syncOn
 			}
 			if err := t.setForAllBrokers(ctx, t.syncKey, value); err != nil {
 				return err
 			}
-			if err := t.repeat(ctx, l, warmUp, func(r round) {
+			if err := t.repeat(ctx, l, func(r round) {
 				t.recordRound(work+way, b, r)
 				if syncs == t.syncsByDefault {
 					t.recordRound(work+": defaults", bar{}, r)
@@ -56,9 +61,9 @@ func threeWays(work string, l load, b bar) func(context.Context, *trial) error {
 }
 
 // repeat warms the brokers with a load, and then hands its rounds to record.
-func (t *trial) repeat(ctx context.Context, l load, warmUp time.Duration, record func(round)) error {
+func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
 	if !t.quick {
-		if err := t.warm(ctx, l, warmUp*time.Duration(len(t.brokers))); err != nil {
+		if err := t.warm(ctx, l); err != nil {
 			return err
 		}
 	}
@@ -72,22 +77,24 @@ func (t *trial) repeat(ctx context.Context, l load, warmUp time.Duration, record
 	return nil
 }
 
-// warm runs one round if atLeast is 0. Otherwise it goes on for that long, and until a round is no longer the fastest by 5%.
-func (t *trial) warm(ctx context.Context, l load, atLeast time.Duration) error {
-	var warmed time.Duration
+// warm runs one round. On a JVM it goes on until a round is no longer the fastest by 5%, and the JIT compilers take under
+// a tenth of the CPU. The first test alone would pass too soon: while they work, the speed is level but low.
+func (t *trial) warm(ctx context.Context, l load) error {
 	var best float64
-	for {
+	for warmed := time.Duration(0); warmed < maxWarmUp; {
 		r, err := l(ctx, t)
-		if err != nil || atLeast == 0 {
+		if err != nil || !t.onJVM {
 			return err
 		}
-		rate := float64(r.requests) / r.elapsed.Seconds()
-		log.Printf("%s:   warming up: %s requests/s", t.name, figure(rate))
-		if warmed += r.elapsed; warmed >= atLeast && rate < 1.05*best {
+		rate, compiling := float64(r.requests)/r.elapsed.Seconds(), r.compiling.Seconds()/r.cpu.Seconds()
+		log.Printf("%s:   warming up: %s requests/s, %.0f%% of the CPU compiles", t.name, figure(rate), 100*compiling)
+		if warmed += r.elapsed; rate < 1.05*best && compiling < 0.1 {
 			return nil
 		}
 		best = max(best, rate)
 	}
+	t.results.notes = append(t.results.notes, fmt.Sprintf("%s was not yet warm after %s of `%s`.", t.name, maxWarmUp, t.scenario))
+	return nil
 }
 
 func (t *trial) recordRound(work string, b bar, r round) {
@@ -112,6 +119,7 @@ func (t *trial) drive(clients []client, maxRequests int64) (round, error) {
 	var over atomic.Bool
 	more := func() bool { return !over.Load() && sent.Add(1) <= maxRequests }
 
+	compiledBefore := t.compiled()
 	cpuBefore, errBefore := t.cpu()
 	began := time.Now()
 	defer time.AfterFunc(t.roundTime, func() { over.Store(true) }).Stop()
@@ -123,7 +131,7 @@ func (t *trial) drive(clients []client, maxRequests int64) (round, error) {
 	elapsed := time.Since(began)
 	cpuAfter, errAfter := t.cpu()
 
-	r := round{requests: min(sent.Load(), maxRequests), elapsed: elapsed, cpu: cpuAfter - cpuBefore}
+	r := round{requests: min(sent.Load(), maxRequests), elapsed: elapsed, cpu: cpuAfter - cpuBefore, compiling: t.compiled() - compiledBefore}
 	if r.requests == 0 && err == nil {
 		err = errors.New("the round was over before its first request: raise -time")
 	}

@@ -37,7 +37,7 @@ type filledTopic struct {
 }
 
 func (p producers) produce(ctx context.Context, t *trial) (round, error) {
-	tp, r, err := p.fill(ctx, t)
+	tp, r, err := p.fill(ctx, t, maxRoundBytes)
 	if err != nil {
 		return r, err
 	}
@@ -45,7 +45,7 @@ func (p producers) produce(ctx context.Context, t *trial) (round, error) {
 }
 
 // fill runs a round on a new topic, and checks that the topic then holds just what was acknowledged.
-func (p producers) fill(ctx context.Context, t *trial) (*filledTopic, round, error) {
+func (p producers) fill(ctx context.Context, t *trial, maxBytes int) (*filledTopic, round, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	empty, err := t.createTopic(ctx, p.partitions)
@@ -67,7 +67,7 @@ func (p producers) fill(ctx context.Context, t *trial) (*filledTopic, round, err
 			return err
 		}
 	}
-	r, err := t.drive(clients, int64(maxRoundBytes/len(tp.batch)/len(t.brokers)))
+	r, err := t.drive(clients, int64(maxBytes/len(tp.batch)/len(t.brokers)))
 	if err != nil {
 		return nil, r, err
 	}

@@ -30,7 +30,8 @@ func under(limit float64) bar { return bar{below: limit} }
 
 type table struct {
 	title string
-	rows  []*row // In the order of their first samples.
+	rows  []*row   // In the order of their first samples.
+	notes []string // Reasons to doubt a row.
 }
 
 type row struct {
@@ -71,6 +72,9 @@ func (t *table) markdown() string {
 			ratio = figure(times)
 		}
 		fmt.Fprintf(&out, "| %s | %s | %s | %s | %s | %s |\n", work, r.unit, cell(r.samples[klamm]), cell(r.samples[kafka]), ratio, r.verdict())
+	}
+	for _, note := range t.notes {
+		fmt.Fprintf(&out, "\n%s\n", note)
 	}
 	return out.String()
 }

@@ -14,9 +14,10 @@ type trial struct {
 	plan
 	contender
 	*cluster
-	dir     string
-	results *table
-	topics  int // How many it has created.
+	dir      string
+	scenario string // The one that runs.
+	results  *table
+	topics   int // How many it has created.
 }
 
 // run stops at the first scenario that fails, since the brokers may then be in any state.
@@ -35,6 +36,7 @@ func (t *trial) run(ctx context.Context, parent string, size int, scenarios []sc
 		scenarios = append([]scenario{{name: "starting the brokers", run: func(ctx context.Context, t *trial) error { return t.start(ctx) }}}, scenarios...)
 	}
 	for _, s := range scenarios {
+		t.scenario = s.name
 		log.Printf("%s: %s", t.name, s.name)
 		limit := t.patience(s)
 		bounded, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no end after %s", limit))

@@ -20,6 +20,9 @@ func cpuTime(pid int) (time.Duration, error) {
 	return time.ParseDuration(strings.Replace(text, ":", "m", 1) + "s")
 }
 
+// compilerTime is unknown, since ps does not name threads. Warming up then goes by speed alone.
+func compilerTime(int) time.Duration { return 0 }
+
 func residentBytes(pid int) (int64, error) {
 	text, err := ps(pid, "rss")
 	if err != nil {

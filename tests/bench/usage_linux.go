@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"time"
 
@@ -15,6 +17,20 @@ func cpuTime(pid int) (time.Duration, error) {
 	var used unix.Timespec
 	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &used)
 	return time.Duration(used.Nano()), err
+}
+
+// compilerTime is the CPU time of the threads that HotSpot names as its compilers. One that ends meanwhile is left out.
+func compilerTime(pid int) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
+	for _, thread := range threads {
+		if name, _ := os.ReadFile(filepath.Join(thread, "comm")); bytes.Contains(name, []byte("CompilerThre")) {
+			var running time.Duration
+			text, _ := os.ReadFile(filepath.Join(thread, "schedstat"))
+			_, _ = fmt.Sscan(string(text), &running)
+			total += running
+		}
+	}
+	return total
 }
 
 func residentBytes(pid int) (int64, error) {
