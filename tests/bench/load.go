@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// maxWarmUp bounds the rounds that a load runs uncounted.
+// maxWarmUp bounds the time for which a load runs uncounted.
 const maxWarmUp = 90 * time.Second
 
 // A load runs one round: it sets up, keeps the brokers busy, checks what they did, and cleans up.
@@ -81,14 +81,14 @@ func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
 // a tenth of the CPU. The first test alone would pass too soon: while they work, the speed is level but low.
 func (t *trial) warm(ctx context.Context, l load) error {
 	var best float64
-	for warmed := time.Duration(0); warmed < maxWarmUp; {
+	for began := time.Now(); time.Since(began) < maxWarmUp; {
 		r, err := l(ctx, t)
 		if err != nil || !t.onJVM {
 			return err
 		}
 		rate, compiling := float64(r.requests)/r.elapsed.Seconds(), r.compiling.Seconds()/r.cpu.Seconds()
 		log.Printf("%s:   warming up: %s requests/s, %.0f%% of the CPU compiles", t.name, figure(rate), 100*compiling)
-		if warmed += r.elapsed; rate < 1.05*best && compiling < 0.1 {
+		if rate < 1.05*best && compiling < 0.1 {
 			return nil
 		}
 		best = max(best, rate)

@@ -6,6 +6,7 @@ import (
 )
 
 // A suite is one table of the report. Its scenarios run in order on the same brokers, so a JVM stays warm.
+// Loads of small requests come first, since they warm it fastest.
 type suite struct {
 	title     string
 	size      int // How many brokers are started for it.
@@ -34,16 +35,16 @@ func suites() []suite {
 			{name: "start", run: start},
 		}},
 		{"One broker", 1, []scenario{
-			{name: "produce-1MB", run: threeWays("Produce, 1 MB batches of 1 kB records", large.produce, asFastAsKafka)},
-			{name: "produce-16kB", run: threeWays("Produce, 16 kB batches of 100 B records", small.produce, asFastAsKafka)},
 			{name: "produce-single", run: threeWays("Produce, one record a request, 32 connections", single.produce, asFastAsKafka)},
+			{name: "produce-16kB", run: threeWays("Produce, 16 kB batches of 100 B records", small.produce, asFastAsKafka)},
+			{name: "produce-1MB", run: threeWays("Produce, 1 MB batches of 1 kB records", large.produce, asFastAsKafka)},
 			{name: "consume", run: threeWays("Consume, 1 MiB fetches", large.consume, asFastAsKafka)},
 			{name: "commit", run: threeWays("Commit offsets, 100 groups", commitOffsets, bar{})},
 			{name: "config", run: changeConfig("Change a topic's config")},
 		}},
 		{"Three brokers", 3, []scenario{
-			{name: "cluster-produce-1MB", run: oneWay("Produce to 3 replicas, 1 MB batches", largeCopied.produce, asFastAsKafka)},
 			{name: "cluster-produce-16kB", run: oneWay("Produce to 3 replicas, 16 kB batches", smallCopied.produce, asFastAsKafka)},
+			{name: "cluster-produce-1MB", run: oneWay("Produce to 3 replicas, 1 MB batches", largeCopied.produce, asFastAsKafka)},
 			{name: "cluster-config", run: changeConfig("Change a topic's config through another broker")},
 			{name: "failover-100", run: loseBrokers(100, under(1000))},
 		}},
