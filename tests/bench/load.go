@@ -11,9 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// maxWarmUp bounds the time for which a load runs uncounted.
-const maxWarmUp = 90 * time.Second
-
 // A load runs one round: it sets up, keeps the brokers busy, checks what they did, and cleans up.
 type load func(context.Context, *trial) (round, error)
 
@@ -81,7 +78,7 @@ func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
 // a tenth of the CPU. The first test alone would pass too soon: while they work, the speed is level but low.
 func (t *trial) warm(ctx context.Context, l load) error {
 	var best float64
-	for began := time.Now(); time.Since(began) < maxWarmUp; {
+	for began := time.Now(); time.Since(began) < t.maxWarmUp; {
 		r, err := l(ctx, t)
 		if err != nil || !t.onJVM {
 			return err
@@ -93,7 +90,7 @@ func (t *trial) warm(ctx context.Context, l load) error {
 		}
 		best = max(best, rate)
 	}
-	t.results.notes = append(t.results.notes, fmt.Sprintf("%s was not yet warm after %s of `%s`.", t.name, maxWarmUp, t.scenario))
+	t.results.notes = append(t.results.notes, fmt.Sprintf("%s was not yet warm after %s of `%s`, so it can do better there.", t.name, t.maxWarmUp, t.scenario))
 	return nil
 }
 

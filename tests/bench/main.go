@@ -23,6 +23,7 @@ type plan struct {
 	only      string
 	rounds    int
 	roundTime time.Duration
+	maxWarmUp time.Duration
 	quick     bool
 	slow      bool
 }
@@ -49,6 +50,7 @@ func parseFlags() (plan, error) {
 	flag.StringVar(&p.only, "only", "", "measure one `broker`: klamm or kafka")
 	flag.IntVar(&p.rounds, "rounds", 5, "measured rounds of each load; starts and failures get three at most")
 	flag.DurationVar(&p.roundTime, "time", 1500*time.Millisecond, "the length of a round")
+	flag.DurationVar(&p.maxWarmUp, "warm", 90*time.Second, "the longest that a load may run to warm Kafka")
 	flag.BoolVar(&p.quick, "quick", false, "a smoke test: one short round of each small scenario, on Klamm unless -only says otherwise")
 	flag.BoolVar(&p.slow, "slow", false, "run the large scenarios on Kafka too, which takes many minutes")
 	flag.Parse()
@@ -57,8 +59,8 @@ func parseFlags() (plan, error) {
 		return p, fmt.Errorf("unexpected argument %q: choose scenarios with -run", flag.Arg(0))
 	case !slices.Contains([]string{"", "klamm", "kafka"}, p.only):
 		return p, fmt.Errorf("-only is klamm or kafka, not %q", p.only)
-	case p.rounds < 1 || p.roundTime <= 0:
-		return p, errors.New("-rounds and -time must be above 0")
+	case p.rounds < 1 || p.roundTime <= 0 || p.maxWarmUp <= 0:
+		return p, errors.New("-rounds, -time and -warm must be above 0")
 	}
 	if p.quick {
 		p.rounds, p.roundTime = 1, 200*time.Millisecond
