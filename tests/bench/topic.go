@@ -13,7 +13,11 @@ import (
 	"github.com/klamm/klamm/internal/process"
 )
 
-const requestTimeoutMillis = 120_000
+const (
+	requestTimeoutMillis = 120_000
+	// maxNewPartitions is below the 10,000 metadata records that Kafka allows one request, of which the topic itself takes some.
+	maxNewPartitions = 5000
+)
 
 // A topic has a replica of each partition on every broker, and the brokers take turns to lead.
 type topic struct {
@@ -30,7 +34,7 @@ func (t *trial) createTopic(ctx context.Context, partitions int) (*topic, error)
 		Topic: tp.name, NumPartitions: -1, ReplicationFactor: -1,
 		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new(fmt.Sprint(len(t.brokers)/2 + 1))}},
 	}
-	for p := range int32(partitions) {
+	for p := range int32(min(partitions, maxNewPartitions)) {
 		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: p, Replicas: tp.replicas(p)})
 	}
 	response, err := ask[*kmsg.CreateTopicsResponse](ctx, t.anyAddr(), &kmsg.CreateTopicsRequest{
@@ -42,7 +46,26 @@ func (t *trial) createTopic(ctx context.Context, partitions int) (*topic, error)
 	if len(response.Topics) != 1 || response.Topics[0].ErrorCode != 0 {
 		return nil, wrongAnswer(response)
 	}
+	for have := maxNewPartitions; have < partitions; have += maxNewPartitions {
+		if err := tp.grow(ctx, int32(have), int32(min(partitions, have+maxNewPartitions))); err != nil {
+			return nil, err
+		}
+	}
 	return tp, tp.settle(ctx)
+}
+
+func (tp *topic) grow(ctx context.Context, from, to int32) error {
+	wanted := kmsg.CreatePartitionsRequestTopic{Topic: tp.name, Count: to}
+	for p := from; p < to; p++ {
+		wanted.Assignment = append(wanted.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: tp.replicas(p)})
+	}
+	response, err := ask[*kmsg.CreatePartitionsResponse](ctx, tp.anyAddr(), &kmsg.CreatePartitionsRequest{
+		Version: 2, TimeoutMillis: requestTimeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{wanted},
+	})
+	if err == nil && (len(response.Topics) != 1 || response.Topics[0].ErrorCode != 0) {
+		return wrongAnswer(response)
+	}
+	return err
 }
 
 // leader is the id of a partition's preferred leader.
