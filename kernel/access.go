@@ -40,6 +40,8 @@ type Access struct {
 	Resource  ResourceType
 	// Name is the resource's name. It is empty for the cluster.
 	Name string
+	// AnyName asks whether there is some name, in use or not, for which the access is allowed. Name is then empty.
+	AnyName bool
 }
 
 // An Authorizer decides who may do what. It is asked on the path of every request.

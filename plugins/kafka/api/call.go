@@ -26,8 +26,8 @@ type Call struct {
 	Caller
 	Version int16
 
-	entry      *Entry
-	authorizer kernel.Authorizer
+	entry *Entry
+	table *Table
 }
 
 // A Need is a right to some resource of one type.
@@ -51,18 +51,23 @@ func TransactionalID(op kernel.Operation) Need { return Need{op, kernel.Transact
 // String is such as "Read on Topic".
 func (n Need) String() string { return fmt.Sprintf("%s on %s", n.Operation, n.Resource) }
 
-// Authorize returns nil if the caller has the right to the named resource, and otherwise the error
-// that Kafka gives for that type of resource. Ask before looking the resource up, so that a refusal
-// doesn't tell whether it exists.
+// Authorize returns nil if the caller has the right to the named resource. Otherwise it puts the refusal in the
+// audit log, and returns the error that Kafka gives for that type of resource. Ask before looking the resource up,
+// so that a refusal doesn't tell whether it exists.
 //
 // It panics if the need is not among the API's [Spec.Needs], which keeps the table true.
 func (c *Call) Authorize(n Need, name string) error {
-	if !slices.Contains(c.entry.Needs, n) {
-		panic(fmt.Sprintf("api: %s asks for %s, which its access rule doesn't state", c.entry.Key.Name(), n))
-	}
-	if c.allows(n, name) {
+	if c.Allows(n, name) {
 		return nil
 	}
+	err := n.refusal()
+	c.table.Audit(Event{
+		Caller: c.Caller, Action: c.entry.Key.Name(), Resource: n.Resource, Name: name, Detail: "needs " + string(n.Operation), Err: err,
+	})
+	return err
+}
+
+func (n Need) refusal() error {
 	switch n.Resource {
 	case kernel.TopicResource:
 		return kerr.TopicAuthorizationFailed
@@ -75,11 +80,29 @@ func (c *Call) Authorize(n Need, name string) error {
 	}
 }
 
-// Allows reports whether [Call.Authorize] returns nil.
-func (c *Call) Allows(n Need, name string) bool { return c.Authorize(n, name) == nil }
+// Allows asks what [Call.Authorize] asks, and leaves no trace. It is for filtering a list, and for the first of two
+// rights that would each do.
+func (c *Call) Allows(n Need, name string) bool {
+	c.mustState(n)
+	return c.allows(n, name)
+}
+
+// AllowsAny reports whether [Call.Allows] would for some name, whether or not such a resource exists.
+func (c *Call) AllowsAny(n Need) bool {
+	c.mustState(n)
+	return c.table.authorizer.Allows(kernel.Access{
+		Principal: c.Principal, Host: c.Host, Operation: n.Operation, Resource: n.Resource, AnyName: true,
+	})
+}
+
+func (c *Call) mustState(n Need) {
+	if !slices.Contains(c.entry.Needs, n) {
+		panic(fmt.Sprintf("api: %s asks for %s, which its access rule doesn't state", c.entry.Key.Name(), n))
+	}
+}
 
 func (c *Call) allows(n Need, name string) bool {
-	return c.authorizer.Allows(kernel.Access{
+	return c.table.authorizer.Allows(kernel.Access{
 		Principal: c.Principal, Host: c.Host, Operation: n.Operation, Resource: n.Resource, Name: name,
 	})
 }

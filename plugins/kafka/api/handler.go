@@ -45,6 +45,6 @@ func Serve[T any, Request interface {
 			return nil, nil, fmt.Errorf("decode the request: %w", err)
 		}
 		resp, _ := req.ResponseKind().(Response)
-		return resp, handle(c, req, resp), nil
+		return resp, t.audited(c, req, resp, handle(c, req, resp)), nil
 	}})
 }

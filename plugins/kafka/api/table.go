@@ -58,6 +58,7 @@ type Table struct {
 	entries      map[kmsg.Key]*Entry
 	coordinators map[KeyType]Coordinator
 	quotas       Quotas
+	auditor      Auditor
 }
 
 // NewTable returns an empty table whose calls ask the authorizer, which is usually a [kernel.Host].
@@ -97,7 +98,7 @@ func (t *Table) Entries() []*Entry {
 
 // NewCall describes a request for an entry of the table.
 func (t *Table) NewCall(e *Entry, version int16, from Caller) *Call {
-	return &Call{Caller: from, Version: version, entry: e, authorizer: t.authorizer}
+	return &Call{Caller: from, Version: version, entry: e, table: t}
 }
 
 // A KeyType is a kind of key in FindCoordinator.
