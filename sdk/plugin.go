@@ -17,8 +17,8 @@ import (
 
 // A Plugin is a named set of contracts. It fills at least one.
 type Plugin struct {
-	// Name is what cleanup.policy and config.handlers call the plugin: lower-case
-	// letters, digits and hyphens.
+	// Name is what cleanup.policy, config.handlers and produce.checks call the plugin:
+	// up to 64 lower-case letters, digits and hyphens, starting with a letter.
 	Name    string
 	Version string
 	// Help says in a sentence what the plugin does.
@@ -30,6 +30,8 @@ type Plugin struct {
 	Compaction *Compaction
 	// Config makes the plugin a config handler.
 	Config *ConfigHandler
+	// Produce makes the plugin a produce check.
+	Produce *ProduceCheck
 }
 
 // A Setting becomes the config key plugin.<plugin>.<name>. A topic can set it,
@@ -81,7 +83,7 @@ func (v Values) List(name string) []string {
 	return items
 }
 
-// A Topic is what a cleanup policy knows of the topic that it is asked about.
+// A Topic is what a plugin knows of the topic that it is asked about.
 // Its maps are shared between calls, and must not be changed.
 type Topic struct {
 	Name string `json:"name"`
