@@ -18,6 +18,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/limit"
+	"github.com/klamm/klamm/internal/pluginwatch"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
@@ -46,7 +47,7 @@ type Broker struct {
 	edges   Edges
 	config  *config.Live
 	modules []Module
-	plugins []sdk.Plugin
+	roster  roster
 	// backendName is the coordination backend that the settings ask for.
 	backendName string
 
@@ -57,6 +58,7 @@ type Broker struct {
 	endpoints  []metadata.Endpoint
 	peers      peer.Peers
 	authorizer Authorizer
+	followers  []follower
 
 	store      *storage.Store
 	backend    coordination.Backend
@@ -107,13 +109,21 @@ func NewWith(edges Edges, static *config.Static, modules ...Module) (*Broker, er
 	declared := slices.Concat(keys, replica.Keys, cleanup.Keys)
 	for _, m := range modules {
 		declared = append(declared, m.Manifest().Keys...)
-		b.plugins = append(b.plugins, m.Manifest().Plugins...)
 	}
-	b.config, err = config.NewLive(static, config.Options{Keys: declared, Plugins: b.plugins, Logger: edges.Logger, Now: edges.Now})
+	b.config, err = config.NewLive(static, config.Options{Keys: declared, Logger: edges.Logger, Now: edges.Now})
 	if err != nil {
 		return nil, err
 	}
 	b.edges.Logger = b.config.Logger()
+	b.roster.watches, b.roster.compiledIn = map[string]*pluginwatch.Watch{}, map[string]bool{}
+	for _, m := range modules {
+		for _, p := range m.Manifest().Plugins {
+			if err := b.setPlugin(p.Name, &p); err != nil {
+				return nil, err
+			}
+			b.roster.compiledIn[p.Name] = true
+		}
+	}
 	if b.backendName, err = chooseBackend(static, b.settings()); err != nil {
 		return nil, err
 	}
@@ -162,9 +172,6 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 		hosts = append(hosts, h)
 	}
 	b.cleanup = b.newCleanup()
-	if err := b.cleanup.Check(); err != nil {
-		return err
-	}
 
 	if b.backend, err = b.openBackend(ctx); err != nil {
 		return err
@@ -196,7 +203,7 @@ func (b *Broker) assemble() {
 	b.controller = controller.New(controller.Options{
 		Peers: router{b}, Policy: b.policy, CheckName: CheckTopicName, Now: b.edges.Now, Rand: b.edges.Rand, Logger: b.edges.Logger,
 	})
-	b.config.Handle(sdk.Plugin{Name: "kernel", Config: &sdk.ConfigHandler{Apply: b.applyConfig}})
+	b.config.Handle(sdk.Plugin{Name: "kernel", Config: &sdk.ConfigHandler{Review: b.replicas.ReviewChecks, Apply: b.applyConfig}})
 }
 
 func (b *Broker) applyConfig(_ context.Context, c sdk.EntityConfig) error {

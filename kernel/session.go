@@ -18,6 +18,21 @@ import (
 	"github.com/klamm/klamm/storage"
 )
 
+type follower struct {
+	load, follow func(context.Context, coordination.Session) error
+}
+
+// FollowTree hands in a reader of the cluster's metadata. In each session, load runs before the broker reads its dynamic
+// config and registers, and then follow until its context ends. An error from the first load stops the start; any other
+// ends the session, and the broker opens a new one.
+func (h *Host) FollowTree(load, follow func(context.Context, coordination.Session) error) {
+	h.broker.followers = append(h.broker.followers, follower{load, follow})
+}
+
+// Session returns the broker's session with the cluster's metadata, unless a call on it would have to wait.
+// A module keeps its own nodes under /klamm.
+func (h *Host) Session() (coordination.Session, error) { return h.broker.connected() }
+
 // connected returns the session, unless a call on it would have to wait.
 func (b *Broker) connected() (coordination.Session, error) {
 	if s := b.session.Load(); s != nil {
@@ -34,13 +49,28 @@ func (b *Broker) join(ctx context.Context) (coordination.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.identify(ctx, s); err != nil {
+	if err := b.load(ctx, s); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := b.config.Attach(ctx, s, int32(b.self().ID)); err != nil {
-		return nil, errors.Join(fmt.Errorf("read the dynamic config: %w", err), s.Close())
-	}
 	return s, nil
+}
+
+func (b *Broker) load(ctx context.Context, s coordination.Session) error {
+	first := b.self().ID == metadata.NoBroker
+	if err := b.identify(ctx, s); err != nil {
+		return err
+	}
+	for _, f := range b.followers {
+		if err := f.load(ctx, s); err != nil {
+			return err
+		}
+	}
+	if first { // Only now are all plugins there, and only the static settings can stop a start.
+		if err := cmp.Or(b.config.CheckStatic(), b.cleanup.Check()); err != nil {
+			return err
+		}
+	}
+	return b.config.Attach(ctx, s, int32(b.self().ID))
 }
 
 func (b *Broker) identify(ctx context.Context, s coordination.Session) error {
@@ -115,6 +145,9 @@ func (b *Broker) attend(ctx context.Context, s coordination.Session) error {
 	duties.Go(func() error { return b.config.Follow(ctx) })
 	duties.Go(func() error { return b.controller.Campaign(ctx, self.ID, s, b.backend.Limits()) })
 	duties.Go(func() error { return b.reportDisks(ctx, s) })
+	for _, f := range b.followers {
+		duties.Go(func() error { return f.follow(ctx, s) })
+	}
 	return duties.Wait()
 }
 

@@ -78,7 +78,7 @@ func (b *Broker) scan(ctx context.Context) error {
 
 func (b *Broker) newCleanup() *cleanup.Engine {
 	engine := cleanup.New(cleanup.Options{
-		Config: b.config, Plugins: b.plugins, Replicas: b.cleanable, Dirs: b.store.Dirs, Moved: b.replicas.StartMoved,
+		Config: b.config, Replicas: b.cleanable, Dirs: b.store.Dirs, Moved: b.replicas.StartMoved,
 		Guard: func(topic string) cleanup.Guard { return b.owned[topic].BeforeDelete },
 		Now:   b.edges.Now, Logger: b.edges.Logger,
 	})

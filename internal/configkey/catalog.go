@@ -14,13 +14,18 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
-// A Catalog is the keys of one build. It never changes.
+// A Catalog is the keys and plugins of one broker at one moment. It never changes.
 type Catalog struct {
 	Definitions []*Definition
 	// Names has a map for each kind of entity.
 	Names map[sdk.EntityKind]map[string]Spelling
 	// Settings holds each plugin's keys by the plugin's own names for them.
 	Settings map[string]map[string]*Definition
+	Plugins  map[string]*sdk.Plugin
+	// Listing are the keys that list plugins.
+	Listing []*Definition
+
+	declared []*Definition
 }
 
 // A Spelling is what one name stands for.
@@ -29,9 +34,13 @@ type Spelling struct {
 	Scale int64
 }
 
-// NewCatalog adds the plugins' settings to defs, and those of Kafka's dynamic keys that are missing.
-func NewCatalog(defs []*Definition, plugins []sdk.Plugin) (*Catalog, error) {
-	c := &Catalog{Settings: map[string]map[string]*Definition{}, Names: map[sdk.EntityKind]map[string]Spelling{
+// NewCatalog adds to defs those of Kafka's dynamic keys that are missing.
+func NewCatalog(defs []*Definition) (*Catalog, error) {
+	return newCatalog(defs, map[string]*sdk.Plugin{})
+}
+
+func newCatalog(defs []*Definition, plugins map[string]*sdk.Plugin) (*Catalog, error) {
+	c := &Catalog{declared: slices.Clip(defs), Plugins: plugins, Settings: map[string]map[string]*Definition{}, Names: map[sdk.EntityKind]map[string]Spelling{
 		sdk.BrokerEntity: {}, sdk.TopicEntity: {}, sdk.ClientEntity: {}, sdk.UserEntity: {}, sdk.UserClientEntity: {}, sdk.IPEntity: {},
 	}}
 	for _, p := range plugins {
@@ -40,7 +49,7 @@ func NewCatalog(defs []*Definition, plugins []sdk.Plugin) (*Catalog, error) {
 			return nil, err
 		}
 		c.Settings[p.Name] = settings
-		defs = slices.AppendSeq(defs, maps.Values(settings))
+		defs = slices.AppendSeq(slices.Clip(defs), maps.Values(settings))
 	}
 	for _, def := range defs {
 		if err := c.add(def); err != nil {
@@ -84,7 +93,9 @@ func (c *Catalog) add(def *Definition) error {
 			c.Names[kind][s.Name] = Spelling{def, s.Scale}
 		}
 	}
-	c.Definitions = append(c.Definitions, def)
+	if c.Definitions = append(c.Definitions, def); def.Role() != nil {
+		c.Listing = append(c.Listing, def)
+	}
 	return nil
 }
 

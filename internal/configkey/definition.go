@@ -70,12 +70,15 @@ func (d *Definition) DefaultText() (name, value string) {
 }
 
 // pluginKeys declares a plugin's settings, and returns them by the plugin's own names.
-func pluginKeys(p sdk.Plugin) (map[string]*Definition, error) {
+func pluginKeys(p *sdk.Plugin) (map[string]*Definition, error) {
+	if err := checkPlugin(p); err != nil {
+		return nil, err
+	}
 	keys := map[string]*Definition{}
 	for _, s := range p.Settings {
-		name := "plugin." + p.Name + "." + s.Name
+		name := pluginPrefix + p.Name + "." + s.Name
 		def := &Definition{Name: name, Topic: name, Help: s.Help, Mode: ClusterWide, Rule: configtype.Rule{Choices: s.Choices}}
-		if p.Retention == nil && p.Compaction == nil && p.Config != nil {
+		if !Policy.Fits(p) && !Check.Fits(p) {
 			def.Topic = "" // A handler is given the cluster's settings, so a topic's would do nothing.
 		}
 		switch s.Type {
@@ -101,6 +104,9 @@ func pluginKeys(p sdk.Plugin) (map[string]*Definition, error) {
 			if def.Fallback, err = def.Rule.Parse(s.Default, 1); err != nil {
 				return nil, fmt.Errorf("the default of %s is invalid: %w", name, err)
 			}
+		}
+		if keys[s.Name] != nil {
+			return nil, fmt.Errorf("the setting %s is declared twice", name)
 		}
 		keys[s.Name] = def
 	}

@@ -28,8 +28,8 @@ func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ 
 			faults = append(faults, fmt.Sprintf("%s: this build of Klamm cannot enforce %s, and will not run as if it did; remove the setting to run without it", s.Origin, Shown(s.Name)))
 		case kafkakeys.IsBroker(s.Name):
 			ignored = append(ignored, s.Name)
-		default:
-			warnings = append(warnings, fmt.Sprintf("%s: unknown key %s has no effect%s", s.Origin, Shown(s.Name), c.hint(sdk.BrokerEntity, s.Name)))
+		case !strings.HasPrefix(s.Name, pluginPrefix):
+			warnings = append(warnings, c.unknown(s))
 		}
 	}
 	if len(faults) > 0 {
@@ -39,6 +39,20 @@ func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ 
 		warnings = append(warnings, "Klamm ignores these settings of Kafka's: "+strings.Join(ignored, ", "))
 	}
 	return append(warnings, static.Warnings...), nil
+}
+
+// StrayPluginKeys returns the warnings that CheckStatic leaves out, because their plugins may yet be loaded.
+func (c *Catalog) StrayPluginKeys(static *configlayer.Static) (warnings []string) {
+	for _, s := range static.Winners() {
+		if _, known := c.Names[sdk.BrokerEntity][s.Name]; !known && strings.HasPrefix(s.Name, pluginPrefix) {
+			warnings = append(warnings, c.unknown(s))
+		}
+	}
+	return warnings
+}
+
+func (c *Catalog) unknown(s configlayer.Setting) string {
+	return fmt.Sprintf("%s: unknown key %s has no effect%s", s.Origin, Shown(s.Name), c.hint(sdk.BrokerEntity, s.Name))
 }
 
 // checkNodeID keeps one of a broker's two names for its id from quietly hiding the other.

@@ -9,13 +9,14 @@ import (
 	"time"
 )
 
-// Timeout is the deadline of each call.
+// Timeout is the deadline of each call, unless its context has an earlier one.
 const Timeout = 10 * time.Second
 
-var (
-	errLate  = fmt.Errorf("it did not answer within %s", Timeout)
-	errStuck = errors.New("an earlier call has not returned")
-)
+var errStuck = errors.New("an earlier call has not returned")
+
+func errLate(allowed time.Duration) error {
+	return fmt.Errorf("it did not answer within %s", allowed.Round(10*time.Millisecond))
+}
 
 // A Caller remembers the calls that it gave up on. The zero value is ready.
 type Caller struct{ stuck sync.Map }
@@ -40,7 +41,8 @@ func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) 
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	late := time.NewTimer(time.Until(deadline))
+	allowed := time.Until(deadline)
+	late := time.NewTimer(allowed)
 	defer late.Stop()
 
 	done, err := make(chan struct{}), errors.New("it ended its goroutine")
@@ -56,7 +58,7 @@ func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) 
 	select {
 	case <-done:
 		if !time.Now().Before(deadline) {
-			return errLate // What it wrote may be only part of an answer.
+			return errLate(allowed) // What it wrote may be only part of an answer.
 		}
 		if err == nil {
 			return ctx.Err()
@@ -64,6 +66,6 @@ func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) 
 		return err
 	case <-late.C:
 		c.stuck.Store(subject, done)
-		return errLate
+		return errLate(allowed)
 	}
 }

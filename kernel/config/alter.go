@@ -127,7 +127,7 @@ func (l *Live) tryAlter(ctx context.Context, a *attachment, c Change) error {
 		return err
 	}
 	// What this broker cannot read, a newer one or Kafka may have written. It stays unless named.
-	before, faults := l.sift(c.Entity, old)
+	before, faults := l.Current().sift(c.Entity, old)
 	foreign := clone(old)
 	maps.DeleteFunc(foreign, func(name, _ string) bool { return faults[name] == nil || c.Replace || c.names(name) })
 	after, err := l.edit(c, before, old)

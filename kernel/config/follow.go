@@ -188,7 +188,7 @@ func (l *Live) loadAll(ctx context.Context, a *attachment) error {
 	}
 	// What is in force and no longer listed has been deleted.
 	l.mu.Lock()
-	entities = slices.AppendSeq(entities, maps.Keys(l.revisions))
+	entities = slices.AppendSeq(entities, maps.Keys(l.nodes))
 	l.mu.Unlock()
 	return l.load(ctx, a, append(entities, a.broker, sdk.Entity{Kind: sdk.BrokerEntity}))
 }
@@ -212,15 +212,15 @@ func (l *Live) adopt(ctx context.Context, nodes map[sdk.Entity]coordination.Node
 		changed []sdk.Entity
 	)
 	for e, node := range nodes {
-		revision, seen := l.revisions[e]
-		if seen && revision == node.Modified {
+		known, seen := l.nodes[e]
+		if seen && known.Modified == node.Modified {
 			continue
 		}
 		last := current.Of(e).stored()
-		own := l.accept(e, node.Data, last, seen && last.err == nil)
-		if l.revisions[e] = node.Modified; e.Kind != sdk.BrokerEntity {
+		own := l.accept(current, e, node.Data, last, seen && last.err == nil)
+		if l.nodes[e] = node; e.Kind != sdk.BrokerEntity {
 			if node.Modified == 0 {
-				delete(l.revisions, e)
+				delete(l.nodes, e)
 			}
 			if own.empty() && last.empty() {
 				continue
@@ -239,7 +239,7 @@ func (l *Live) adopt(ctx context.Context, nodes map[sdk.Entity]coordination.Node
 
 // accept returns the valid part of a node. For the rest it logs why, and keeps the last values,
 // which are known to be good only if the node was once read intact.
-func (l *Live) accept(e sdk.Entity, data []byte, last stored, wasIntact bool) stored {
+func (l *Live) accept(s *Snapshot, e sdk.Entity, data []byte, last stored, wasIntact bool) stored {
 	path := confignode.Path(e)
 	content, err := confignode.Decode(data)
 	if err != nil {
@@ -249,10 +249,10 @@ func (l *Live) accept(e sdk.Entity, data []byte, last stored, wasIntact bool) st
 		}
 		return last
 	}
-	valid, faults := l.sift(e, content)
+	valid, faults := s.sift(e, content)
 	own := stored{config: valid}
 	for _, name := range slices.Sorted(maps.Keys(faults)) {
-		key, err := l.Current().catalog.Changeable(e, name)
+		key, err := s.catalog.Changeable(e, name)
 		if err != nil {
 			l.log.Warn("a key in a config node has no effect", "node", path, "reason", err)
 			continue

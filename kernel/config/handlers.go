@@ -7,9 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/plugincall"
-	"github.com/klamm/klamm/internal/suggest"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"
 )
@@ -44,13 +42,12 @@ func (l *Live) Handle(p sdk.Plugin) {
 }
 
 // namedHandlers returns the handlers that config.handlers lists, and an error if one is missing.
-func (l *Live) namedHandlers(names []string) (handlers []*handler, err error) {
+func (s *Snapshot) namedHandlers(names []string) (handlers []*handler, err error) {
 	for _, name := range names {
-		if h, ok := l.plugins[name]; ok {
-			handlers = append(handlers, h)
+		if _, missing := s.broker.Find(handlerNames, name); missing == nil {
+			handlers = append(handlers, s.handlers[name])
 		} else {
-			err = fmt.Errorf("config.handlers names %s, but this broker has no such config handler%s",
-				configkey.Shown(name), suggest.Hint(name, maps.Keys(l.plugins)))
+			err = fmt.Errorf("config.handlers: %w", missing)
 		}
 	}
 	return handlers, err
@@ -75,7 +72,7 @@ func (l *Live) publish(ctx context.Context, next *Snapshot, changed []sdk.Entity
 	}
 	l.settleBuiltIn(ctx)
 
-	named, _ := l.namedHandlers(handlerNames.Get(next.Broker())) // A missing one refuses changes.
+	named, _ := next.namedHandlers(handlerNames.Get(next.Broker())) // A missing one refuses changes.
 	for _, h := range named {
 		if h.owe(changed); !slices.Contains(known, h.name) {
 			h.owe(next.entities(l.attachment.Load().broker))
@@ -94,9 +91,7 @@ func (h *handler) owe(entities []sdk.Entity) {
 
 // takeOwed returns brokers first, the default before this one.
 func (h *handler) takeOwed() []sdk.Entity {
-	owed := slices.SortedFunc(maps.Keys(h.owed), func(a, b sdk.Entity) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Client, b.Client))
-	})
+	owed := slices.SortedFunc(maps.Keys(h.owed), byEntity)
 	clear(h.owed)
 	return owed
 }
@@ -152,7 +147,7 @@ func (l *Live) settleAll(ctx context.Context) (settled bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.settleBuiltIn(ctx)
-	named, _ := l.namedHandlers(handlerNames.Get(l.Current().Broker()))
+	named, _ := l.Current().namedHandlers(handlerNames.Get(l.Current().Broker()))
 	settled = !slices.ContainsFunc(*l.builtIn.Load(), func(h *handler) bool { return len(h.owed) > 0 })
 	for _, h := range named {
 		owed := h.takeOwed()

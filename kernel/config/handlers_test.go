@@ -98,7 +98,7 @@ func TestMissingHandlerIsNotPassedOver(t *testing.T) {
 		wantRefusal(t, has.try(allBrokers, "config.handlers=gard"), refusal.InvalidRequest, "did you mean guard?")
 		has.alter(allBrokers, "config.handlers=guard")
 		synctest.Wait()
-		wantRefusal(t, lacks.try(orders, "retention.ms=1"), refusal.PolicyViolation, "names guard")
+		wantRefusal(t, lacks.try(orders, "retention.ms=1"), refusal.PolicyViolation, "no config handler named guard")
 		lacks.alter(allBrokers, "-config.handlers")
 	})
 }
@@ -161,7 +161,8 @@ func TestFailedApplyIsRepeatedAndDelaysNoChange(t *testing.T) {
 
 func TestPolicySettingsAreTopicKeysWithClusterDefaults(t *testing.T) {
 	inBubble(t, func(t *testing.T, c *cluster) {
-		keepLast := sdk.Plugin{Name: "keep-last", Retention: &sdk.Retention{}, Settings: []sdk.Setting{
+		keepAll := &sdk.Retention{Decide: func(context.Context, sdk.Disk, []sdk.Cut) error { return nil }}
+		keepLast := sdk.Plugin{Name: "keep-last", Retention: keepAll, Settings: []sdk.Setting{
 			{Name: "count", Type: sdk.Int, Default: "1", Min: new(int64(1))},
 			{Name: "groups", Type: sdk.List, Choices: []string{"a", "b"}},
 			{Name: "strict", Type: sdk.Bool},

@@ -124,7 +124,7 @@ func (l *Live) restore(ctx context.Context, r Revision, content map[string]strin
 	catalog, kind := l.Current().catalog, r.Entity.Kind
 	content = clone(content)
 	maps.DeleteFunc(content, func(name, value string) bool { return value == configkey.Hidden && !catalog.Restorable(kind, name) })
-	config, faults := l.sift(r.Entity, content)
+	config, faults := l.Current().sift(r.Entity, content)
 	if names := slices.Sorted(maps.Keys(faults)); len(names) > 0 {
 		return refusal.InvalidRequest.Because("the config of change %d cannot be restored: %s", r.Number, faults[names[0]])
 	}

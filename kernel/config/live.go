@@ -31,7 +31,7 @@ var (
 type Options struct {
 	// Keys are all the keys of the build. A key may be listed more than once.
 	Keys []Declared
-	// Plugins contribute their settings as keys, and can be named in config.handlers.
+	// Plugins are the first that [Live.SetPlugin] is called with.
 	Plugins []sdk.Plugin
 	// Logger defaults to slog.Default, and Now to time.Now.
 	Logger *slog.Logger
@@ -44,14 +44,14 @@ type Live struct {
 	attachment  atomic.Pointer[attachment]
 	log         *slog.Logger
 	now         func() time.Time
-	plugins     map[string]*handler
+	static      *Static
 	builtIn     atomic.Pointer[[]*handler]
 	undelivered wake.Bell
 
 	// mu is held from reading a node until its config is in force, so that an older read never
 	// replaces a newer one.
-	mu        sync.Mutex
-	revisions map[sdk.Entity]int64 // of each node that is in force; 0 for a broker that has none
+	mu    sync.Mutex
+	nodes map[sdk.Entity]coordination.Node // those in force; the zero Node for a broker that has none
 }
 
 // An attachment is one session's worth of following the tree.
@@ -69,7 +69,7 @@ func NewLive(static *Static, opts Options) (*Live, error) {
 	for _, key := range append([]Declared{logLevel, handlerNames, encoderSecret, oldEncoderSecret}, opts.Keys...) {
 		defs = append(defs, key.definition())
 	}
-	c, err := configkey.NewCatalog(defs, opts.Plugins)
+	c, err := configkey.NewCatalog(defs)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func NewLive(static *Static, opts Options) (*Live, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Live{now: opts.Now, plugins: map[string]*handler{}, undelivered: wake.NewBell(), revisions: map[sdk.Entity]int64{}}
+	l := &Live{now: opts.Now, static: static, undelivered: wake.NewBell(), nodes: map[sdk.Entity]coordination.Node{}}
 	if l.now == nil {
 		l.now = time.Now
 	}
@@ -85,13 +85,9 @@ func NewLive(static *Static, opts Options) (*Live, error) {
 	l.builtIn.Store(new([]*handler))
 	l.current.Store(newSnapshot(c, static))
 	for _, p := range opts.Plugins {
-		if p.Config != nil {
-			l.plugins[p.Name] = newHandler(p)
+		if err := l.SetPlugin(p.Name, &p); err != nil {
+			return nil, err
 		}
-	}
-	broker := l.Current().Broker()
-	if _, err := l.namedHandlers(handlerNames.Get(broker)); err != nil {
-		return nil, errors.New(broker.Origin(handlerNames) + ": " + err.Error())
 	}
 	for _, warning := range warnings {
 		l.log.Warn(warning)

@@ -67,7 +67,7 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 	if err != nil {
 		return nil, nil, err
 	}
-	reviewers, err := l.reviewers(was, will)
+	reviewers, err := l.reviewers(snapshot, was, will)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -104,17 +104,17 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 
 // reviewers returns the named handlers and then the built-in ones, which thus check all patches.
 // A handler has no say in its own removal.
-func (l *Live) reviewers(was, will *Values) ([]*handler, error) {
-	names := handlerNames.Get(l.Current().Broker())
+func (l *Live) reviewers(s *Snapshot, was, will *Values) ([]*handler, error) {
+	names := handlerNames.Get(s.Broker())
 	if will.kind == sdk.BrokerEntity {
-		if _, err := l.namedHandlers(handlerNames.Get(will)); err != nil {
+		if _, err := s.namedHandlers(handlerNames.Get(will)); err != nil {
 			return nil, refusal.InvalidRequest.Because("%s", err)
 		}
 		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 			return slices.Contains(handlerNames.Get(was), name) && !slices.Contains(handlerNames.Get(will), name)
 		})
 	}
-	named, err := l.namedHandlers(names)
+	named, err := s.namedHandlers(names)
 	if err != nil {
 		return nil, refusal.PolicyViolation.Because("%s", err)
 	}
@@ -135,7 +135,7 @@ func (l *Live) ask(ctx context.Context, h *handler, c sdk.Change) (sdk.Verdict, 
 		return sdk.Verdict{}, refusal.PolicyViolation.Because("config handler %s failed, so the change is refused: %s", h.name, err)
 	case verdict.Deny == "":
 		return verdict, nil
-	case l.plugins[h.name] == h:
+	case !slices.Contains(*l.builtIn.Load(), h):
 		return verdict, refusal.PolicyViolation.Because("%s: %s", h.name, verdict.Deny)
 	}
 	// A built-in handler's rules are part of validation.

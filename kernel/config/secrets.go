@@ -33,8 +33,7 @@ func (l *Live) seal(e sdk.Entity, config map[string]string) (map[string]string, 
 }
 
 // sift parts a node's content into the valid config, in the clear, and what is wrong with the rest.
-func (l *Live) sift(e sdk.Entity, content map[string]string) (valid map[string]string, faults map[string]error) {
-	s := l.Current()
+func (s *Snapshot) sift(e sdk.Entity, content map[string]string) (valid map[string]string, faults map[string]error) {
 	valid, faults = map[string]string{}, map[string]error{}
 	for name, text := range content {
 		value, err := text, error(nil)
@@ -70,7 +69,7 @@ func (l *Live) rotateSecrets(ctx context.Context, a *attachment) error {
 	if garbage != nil {
 		return nil //nolint:nilerr // Loading has reported it.
 	}
-	valid, _ := l.sift(a.broker, content)
+	valid, _ := l.Current().sift(a.broker, content)
 	sealed, err := l.seal(a.broker, valid)
 	if err == nil {
 		maps.Copy(content, sealed)

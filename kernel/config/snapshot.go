@@ -12,9 +12,10 @@ import (
 
 // A Snapshot is all config at one moment. It never changes.
 type Snapshot struct {
-	catalog *configkey.Catalog
-	static  []layer
-	empty   map[sdk.EntityKind]*Values
+	catalog  *configkey.Catalog
+	static   []layer
+	empty    map[sdk.EntityKind]*Values
+	handlers map[string]*handler // of the plugins that have one
 
 	broker   *Values
 	defaults *Values // what a broker without config of its own has
@@ -25,7 +26,7 @@ type Snapshot struct {
 }
 
 func newSnapshot(c *configkey.Catalog, static *Static) *Snapshot {
-	s := &Snapshot{catalog: c, empty: map[sdk.EntityKind]*Values{}, topics: map[string]*Values{}, quotas: map[sdk.Entity]*Values{}}
+	s := &Snapshot{catalog: c, handlers: map[string]*handler{}, empty: map[sdk.EntityKind]*Values{}, topics: map[string]*Values{}, quotas: map[sdk.Entity]*Values{}}
 	for _, l := range static.sources.Layers {
 		s.static = append(s.static, layer{l, SourceStatic})
 	}

@@ -79,7 +79,6 @@ func TestBadSettingNamesPlaceKeyAndWhatIsAllowed(t *testing.T) {
 		"auto.create.topics.enable=yes":       "either true or false",
 		"compression.type=brotli":             "must be one of: producer, lz4",
 		"log.level=loud":                      "DEBUG, INFO, WARN, ERROR",
-		"config.handlers=guardrails":          "no such config handler",
 		"node.id=2":                           "node.id is 2, but broker.id is 1",
 
 		"authorizer.class.name=kafka.security.authorizer.AclAuthorizer": "cannot enforce authorizer.class.name",

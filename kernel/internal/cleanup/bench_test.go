@@ -49,7 +49,7 @@ func BenchmarkCompact(b *testing.B) {
 		before := log.Size()
 		b.SetBytes(before)
 		engine := cleanup.New(cleanup.Options{
-			Config: live, Plugins: policies, Dirs: store.Dirs, Logger: slog.New(slog.DiscardHandler),
+			Config: live, Dirs: store.Dirs, Logger: slog.New(slog.DiscardHandler),
 			Replicas: func() []cleanup.Replica { return []cleanup.Replica{{Log: log, Leader: true, FullISR: true}} },
 		})
 

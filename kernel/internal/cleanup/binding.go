@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/kernel/config"
@@ -79,10 +78,8 @@ func (e *Engine) resolve(values *config.Values) *binding {
 		"min.cleanable.dirty.ratio": configtype.Format(minDirtyRatio.Get(values)),
 	}}
 	for i, name := range names {
-		plugin, ok := e.policies[name]
-		if !ok {
-			known := strings.Join(slices.Sorted(maps.Keys(e.policies)), ", ")
-			b.err = cmp.Or(b.err, fmt.Errorf("this broker has no policy named %.100q; it has: %s", name, known))
+		if plugin, err := values.Find(policyNames, name); err != nil {
+			b.err = cmp.Or(b.err, err)
 		} else if !slices.Contains(names[:i], name) {
 			b.err = cmp.Or(b.err, b.add(policy{plugin, values.Settings(name)}))
 		}

@@ -17,7 +17,6 @@ import (
 	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
-	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 )
 
@@ -36,7 +35,6 @@ type Guard func(ctx context.Context, tp storage.TopicPartition, before storage.O
 // Options are what an Engine needs. Those from Guard on may be nil.
 type Options struct {
 	Config   *config.Live
-	Plugins  []sdk.Plugin
 	Replicas func() []Replica
 	Dirs     func() []storage.Dir
 	// Guard returns nil for a topic that has none.
@@ -52,9 +50,8 @@ type Options struct {
 // An Engine cleans one broker's logs.
 type Engine struct {
 	Options
-	policies map[string]*sdk.Plugin
-	calls    plugincall.Caller
-	health   *health.Board
+	calls  plugincall.Caller
+	health *health.Board
 
 	deleters, compactors       *limit.Slots
 	rate                       limit.Rate
@@ -77,15 +74,10 @@ func New(o Options) *Engine {
 		o.Guard = func(string) Guard { return nil }
 	}
 	e := &Engine{
-		Options: o, policies: map[string]*sdk.Plugin{},
+		Options:  o,
 		deleters: limit.NewSlots(1), compactors: limit.NewSlots(1),
 		retentionBell: wake.NewBell(), cleanerBell: wake.NewBell(),
 		health: health.NewBoard(o.Logger), running: map[*storage.Log]runningPass{},
-	}
-	for _, p := range o.Plugins {
-		if p.Retention != nil || p.Compaction != nil {
-			e.policies[p.Name] = &p
-		}
 	}
 	e.resize()
 	return e

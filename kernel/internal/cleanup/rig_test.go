@@ -58,7 +58,7 @@ func inRig(t *testing.T, test func(*rig), plugins ...sdk.Plugin) {
 			}
 		}()
 		r.options = cleanup.Options{
-			Config: live, Plugins: plugins, Logger: logger,
+			Config: live, Logger: logger,
 			Dirs: func() []storage.Dir { return r.store.Dirs() },
 			Replicas: func() (replicas []cleanup.Replica) {
 				for _, log := range r.store.Logs() {

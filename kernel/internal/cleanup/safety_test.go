@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -92,12 +91,14 @@ func TestMissingPolicyStopsAllRemovalButNotItsOwn(t *testing.T) {
 	inRig(t, func(r *rig) {
 		log := r.topic("t", "cleanup.policy=delete,compact,ttl")
 		r.write(log, "a=1 a=2 |")
-		r.options.Plugins = slices.DeleteFunc(slices.Clone(policies), func(p sdk.Plugin) bool { return p.Name == "ttl" })
+		if err := r.options.Config.SetPlugin("ttl", nil); err != nil {
+			t.Fatal(err)
+		}
 		r.start()
 		r.set("t", "retention.ms=0")
 		r.wait(time.Hour)
 		r.want(log, "a=1 a=2")
-		if err := r.engine.Health("t"); err == nil || !strings.Contains(err.Error(), `no policy named "ttl"`) {
+		if err := r.engine.Health("t"); err == nil || !strings.Contains(err.Error(), `no cleanup policy named ttl`) {
 			r.Errorf("health is %v", err)
 		}
 		r.set("t", "cleanup.policy=delete", "cleanup.policy.drop=ttl")
@@ -125,7 +126,7 @@ func TestChangesAreReviewed(t *testing.T) {
 		r.topic("__consumer_offsets")
 		r.start()
 		for _, step := range []struct{ topic, settings, refusal string }{
-			{"t", "cleanup.policy=compcat", `for configuration cleanup.policy: this broker has no policy named "compcat"; it has: compact, delete,`},
+			{"t", "cleanup.policy=compcat", `for configuration cleanup.policy: this broker has no cleanup policy named compcat; did you mean compact?`},
 			{broker, "log.cleanup.policy=compcat", "for configuration log.cleanup.policy"},
 			{"t", "cleanup.policy=highest-version,rival", "both rank"},
 			{"__consumer_offsets", "cleanup.policy=compact,ttl", "internal topic"},
@@ -168,11 +169,11 @@ func TestStaticPolicyIsCheckedAndClassified(t *testing.T) {
 	for policy, want := range map[string]struct{ valid, compacted, deletes bool }{
 		"delete": {true, false, true}, "compact": {true, true, false}, "compact, delete": {true, true, true}, "": {true, false, true}, "compcat": {false, false, true},
 	} {
-		live, err := config.NewLive(config.FromMap(map[string]string{"log.cleanup.policy": policy}), config.Options{Keys: cleanup.Keys})
+		live, err := config.NewLive(config.FromMap(map[string]string{"log.cleanup.policy": policy}), config.Options{Keys: cleanup.Keys, Plugins: policies})
 		if err != nil {
 			t.Fatal(err)
 		}
-		err, topic := cleanup.New(cleanup.Options{Config: live, Plugins: policies}).Check(), live.Current().Topic("t")
+		err, topic := cleanup.New(cleanup.Options{Config: live}).Check(), live.Current().Topic("t")
 		if (err == nil) != want.valid || cleanup.Compacted(topic) != want.compacted || cleanup.Deletes(topic) != want.deletes {
 			t.Errorf("%q: error %v, compacted %t, deletes %t", policy, err, cleanup.Compacted(topic), cleanup.Deletes(topic))
 		}

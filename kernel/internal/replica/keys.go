@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klamm/klamm/internal/producecheck"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -89,7 +90,7 @@ var (
 var Keys = []config.Declared{
 	segmentBytes, segmentAge, segmentJitter, indexBytes, indexInterval,
 	maxBatchBytes, maxUnpackedBytes, timestampType, maxBehind, maxAhead, compression, gzipLevel, lz4Level, zstdLevel,
-	flushMessages, flushAfter, syncSoleReplica, minISR,
+	flushMessages, flushAfter, syncSoleReplica, minISR, checkNames, checkTimeout,
 	maxLag, fetchWait, fetchMinBytes, fetchPartitionBytes, fetchResponseBytes,
 	leaderThrottle, followerThrottle, throttledLeaders, throttledFollowers,
 }
@@ -114,6 +115,7 @@ func LogConfig(topic *config.Values) storage.LogConfig {
 // settings is one replica's config, read once so that the path of a record looks nothing up. It never changes.
 type settings struct {
 	rules                                batch.Rules
+	checks                               []producecheck.Check
 	minISR                               int
 	flushMessages                        int64
 	flushAfter                           time.Duration

@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
+	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
 )
@@ -93,10 +94,14 @@ func (l *leadership) snapshot() (storage.Offsets, error) {
 func (l *leadership) Append(w partition.Write) (partition.Receipt, error) {
 	refused := partition.Receipt{First: storage.NoOffset, Last: storage.NoOffset, LogStart: storage.NoOffset, LogAppendTime: -1}
 	l.mu.Lock()
-	rules := &l.settings.rules
+	rules, checks := &l.settings.rules, l.settings.checks
 	l.mu.Unlock()
 	// Validation is most of the work, and needs no lock.
 	b, err := batch.Admit(w.Batch, rules, l.set.Now())
+	if err == nil && len(checks) > 0 {
+		write := sdk.Write{Now: l.set.Now().UnixMilli(), Topic: sdk.Topic{Name: l.id.Topic}, Partition: l.id.Partition, Principal: w.Principal}
+		err = l.set.checks.Run(checks, write, b)
+	}
 	if err == nil && !w.UseReserve {
 		err = l.log.Room()
 	}

@@ -128,6 +128,7 @@ func (r *replica) checkLeads(epoch storage.LeaderEpoch) error {
 func (r *replica) configure() {
 	values := r.set.Config.Current().Topic(r.id.Topic)
 	r.settings = newSettings(values, r.id.Partition, r.set.Self().ID)
+	r.settings.checks = checksOf(r.id.Topic, values)
 	r.log.Configure(LogConfig(values))
 	r.stopFlushTimer()
 	r.written()

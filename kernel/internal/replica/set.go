@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/limit"
+	"github.com/klamm/klamm/internal/producecheck"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -42,6 +43,7 @@ type Set struct {
 	Options
 	elected  map[string][]func(partition.Leader) // by topic; fixed once the set runs
 	proposer proposer
+	checks   producecheck.Runner
 	// The rates at which replicas that are catching up are served and fetch.
 	leaderRate, followerRate limit.Rate
 
