@@ -75,7 +75,7 @@ func apiTable(entries []*api.Entry) string {
 			}
 			rights = strings.Join(needs, ", ")
 		}
-		fmt.Fprintf(&text, "| %d | %s | %s | %s | %s |\n", e.Key, kafkaName.Replace(e.Key.Name()), versions, sizeCap(e.MaxBytes), rights)
+		fmt.Fprintf(&text, "| %d | %s | %s | %s | %s |\n", e.Key, kafkaName.Replace(e.Name()), versions, sizeCap(e.MaxBytes), rights)
 	}
 	return text.String()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/klammwire"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/plugins/kafka/internal/server"
@@ -42,7 +43,7 @@ func sample(c *client, key kmsg.Key, version int16) kmsg.Request {
 			}
 		}
 	}
-	req := key.Request()
+	req := klammwire.RequestFor(key)
 	fill(reflect.ValueOf(req).Elem())
 	req.SetVersion(version)
 	switch r := req.(type) {
@@ -88,7 +89,7 @@ func TestEveryVersionOfEveryAPIRefusesACallerWithoutRights(t *testing.T) {
 			// As in Kafka, anyone may list the brokers, and the oldest DescribeLogDirs refuse with an empty list.
 			open := e.Public || e.Key == kmsg.DescribeCluster || e.Key == kmsg.DescribeLogDirs && !slices.Contains(codes[1:], 0) && version < 3
 			if refused == open {
-				t.Errorf("%s v%d answered %v", e.Key.Name(), version, codes)
+				t.Errorf("%s v%d answered %v", e.Name(), version, codes)
 			}
 		}
 	}

@@ -45,8 +45,10 @@ func (module) Open(h *kernel.Host) error {
 	data.Register(h, table)
 	admin.Register(h, table)
 	configs.Register(h, table)
-	interbroker.Register(h, table, plan.InterBroker)
-	return serve(h, plan, table)
+	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
+	inner := s.Inner()
+	interbroker.Register(h, table, plan.InterBroker, inner.Dial)
+	return serve(h, plan, s, inner)
 }
 
 func planListeners(h *kernel.Host) (*listeners.Plan, error) {
@@ -65,7 +67,7 @@ func planListeners(h *kernel.Host) (*listeners.Plan, error) {
 }
 
 // serve binds now, so that the broker registers its real ports, and accepts once every module has opened.
-func serve(h *kernel.Host, plan *listeners.Plan, table *api.Table) error {
+func serve(h *kernel.Host, plan *listeners.Plan, s *server.Server, inner *server.Inner) error {
 	bound, err := plan.Bind()
 	if err != nil {
 		return err
@@ -76,7 +78,6 @@ func serve(h *kernel.Host, plan *listeners.Plan, table *api.Table) error {
 		h.Logger().Info("listening", "listener", e.Listener, "advertised", e.Address())
 	}
 
-	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
 	h.Config().Handle(sdk.Plugin{Name: "kafka", Config: &sdk.ConfigHandler{
 		Apply: func(_ context.Context, c sdk.EntityConfig) error {
 			if c.Entity.Kind == sdk.BrokerEntity {
@@ -86,6 +87,7 @@ func serve(h *kernel.Host, plan *listeners.Plan, table *api.Table) error {
 		},
 	}})
 	h.Go(func(ctx context.Context) error {
+		defer inner.Close()
 		s.Serve(ctx, bound.Sockets...)
 		return nil
 	})

@@ -45,6 +45,7 @@ func inScope() excuses {
 		{story: handshake, field: `ApiKeys\[(17|36|3[89]|4[01]|51)]$`, klamm: absent, why: "Klamm has no SASL, SCRAM or delegation tokens."},
 		{story: handshake, field: `ApiKeys\[(55|57|64|80|81|94)]$|Features`, why: "Klamm has no KRaft, nor its feature flags."},
 		{story: handshake, field: `ApiKeys\[(6[89]|7[6-9]|8[3-9]|9[0-3])]$`, klamm: absent, why: "Groups use the classic protocol."},
+		{story: handshake, field: `ApiKeys\[1920[01]]$`, kafka: absent, why: "These are Klamm's own: calls between brokers, and the admin API."},
 		{story: handshake, field: `ApiKeys\[34]$`, klamm: absent, why: "A replica can't be moved between a broker's folders."},
 		{story: handshake, field: `ApiKeys\[7[45]]$`, klamm: absent, why: "Clients fall back to older requests for these listings."},
 		{story: handshake, field: `ApiKeys\[([4-7]|56|67)]$`, kafka: absent, why: "Brokers talk to each other as in Kafka 3.9."},

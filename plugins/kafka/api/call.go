@@ -19,6 +19,10 @@ type Caller struct {
 	Host string
 	// Listener names the listener that the client came in by.
 	Listener string
+	// Via is the address of the broker that acts for the caller through [Link.DialAs]. It is empty for a client's own connection.
+	Via string
+
+	itself bool
 }
 
 // A Call is the circumstances of a request. It never changes, so it may be kept.
@@ -62,7 +66,7 @@ func (c *Call) Authorize(n Need, name string) error {
 	}
 	err := n.refusal()
 	c.table.Audit(Event{
-		Caller: c.Caller, Action: c.entry.Key.Name(), Resource: n.Resource, Name: name, Detail: "needs " + string(n.Operation), Err: err,
+		Caller: c.Caller, Action: c.entry.Name(), Resource: n.Resource, Name: name, Detail: "needs " + string(n.Operation), Err: err,
 	})
 	return err
 }
@@ -90,19 +94,19 @@ func (c *Call) Allows(n Need, name string) bool {
 // AllowsAny reports whether [Call.Allows] would for some name, whether or not such a resource exists.
 func (c *Call) AllowsAny(n Need) bool {
 	c.mustState(n)
-	return c.table.authorizer.Allows(kernel.Access{
+	return c.itself || c.table.authorizer.Allows(kernel.Access{
 		Principal: c.Principal, Host: c.Host, Operation: n.Operation, Resource: n.Resource, AnyName: true,
 	})
 }
 
 func (c *Call) mustState(n Need) {
 	if !slices.Contains(c.entry.Needs, n) {
-		panic(fmt.Sprintf("api: %s asks for %s, which its access rule doesn't state", c.entry.Key.Name(), n))
+		panic(fmt.Sprintf("api: %s asks for %s, which its access rule doesn't state", c.entry.Name(), n))
 	}
 }
 
 func (c *Call) allows(n Need, name string) bool {
-	return c.table.authorizer.Allows(kernel.Access{
+	return c.itself || c.table.authorizer.Allows(kernel.Access{
 		Principal: c.Principal, Host: c.Host, Operation: n.Operation, Resource: n.Resource, Name: name,
 	})
 }

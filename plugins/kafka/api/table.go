@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/klammwire"
 	"github.com/klamm/klamm/kernel"
 )
 
@@ -52,6 +53,12 @@ type Entry struct {
 	Handler RawHandler
 }
 
+// Name is the API's name in kmsg, or in Klamm if Kafka doesn't have it.
+func (e *Entry) Name() string { return klammwire.NameOf(e.Key) }
+
+// NewRequest returns an empty request of the API.
+func (e *Entry) NewRequest() kmsg.Request { return klammwire.RequestFor(e.Key) }
+
 // A Table holds a broker's APIs. Change it only while modules open.
 type Table struct {
 	authorizer   kernel.Authorizer
@@ -70,14 +77,14 @@ func NewTable(authorizer kernel.Authorizer) *Table {
 // It panics if the entry is malformed or its key is taken: that is a mistake in the build, not in its input.
 func (t *Table) Add(e Entry) {
 	if fault := t.fault(e); fault != "" {
-		panic(fmt.Sprintf("api: %s (key %d) %s", e.Key.Name(), e.Key, fault))
+		panic(fmt.Sprintf("api: %s (key %d) %s", e.Name(), e.Key, fault))
 	}
 	e.MaxBytes = cmp.Or(e.MaxBytes, DefaultMaxBytes)
 	t.entries[e.Key] = &e
 }
 
 func (t *Table) fault(e Entry) string {
-	switch request, taken := e.Key.Request(), t.entries[e.Key]; {
+	switch request, taken := e.NewRequest(), t.entries[e.Key]; {
 	case request == nil || e.Min < 0 || e.Min > e.Max || e.Max > request.MaxVersion():
 		return fmt.Sprintf("has no versions %d to %d", e.Min, e.Max)
 	case e.Public == (len(e.Needs) > 0):

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/klammwire"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/peer"
 )
@@ -44,6 +45,8 @@ func (c *client) connect(ctx context.Context, to metadata.Broker) (net.Conn, err
 type conn struct {
 	*client
 	to metadata.Broker
+	// dial replaces the network for a broker's connection to itself.
+	dial func() (net.Conn, error)
 
 	socket      net.Conn // Nil until it is needed, and after any failure.
 	formatter   *kmsg.RequestFormatter
@@ -80,12 +83,12 @@ func (c *conn) do(ctx context.Context, x exchange) error {
 	if ctx.Err() != nil {
 		err = ctx.Err()
 	}
-	return fmt.Errorf("%s to broker %d: %w", kmsg.NameForKey(x.request.Key()), c.to.ID, err)
+	return fmt.Errorf("%s to broker %d: %w", klammwire.NameOf(kmsg.Key(x.request.Key())), c.to.ID, err)
 }
 
 func hungUp(err error) bool {
 	_, onSocket := errors.AsType[*net.OpError](err)
-	return errors.Is(err, io.EOF) || onSocket && !errors.Is(err, os.ErrDeadlineExceeded)
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || onSocket && !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func (c *conn) attempt(ctx context.Context, deadline time.Time, x exchange) error {
@@ -95,7 +98,7 @@ func (c *conn) attempt(ctx context.Context, deadline time.Time, x exchange) erro
 	if c.socket == nil {
 		dialing, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
-		socket, err := c.connect(dialing, c.to)
+		socket, err := c.open(dialing)
 		if err != nil {
 			return err
 		}
@@ -109,6 +112,13 @@ func (c *conn) attempt(ctx context.Context, deadline time.Time, x exchange) erro
 		c.Close()
 	}
 	return err
+}
+
+func (c *conn) open(ctx context.Context) (net.Conn, error) {
+	if c.dial != nil {
+		return c.dial()
+	}
+	return c.connect(ctx, c.to)
 }
 
 func (c *conn) roundTrip(deadline time.Time, x exchange) error {
@@ -137,7 +147,7 @@ func decodeReply(frame []byte, correlation int32, into kmsg.Response) error {
 	if got := header.Int32(); got != correlation {
 		return fmt.Errorf("the reply is to request %d, not %d", got, correlation)
 	}
-	if into.IsFlexible() {
+	if into.IsFlexible() && into.Key() != kmsg.ApiVersions.Int16() {
 		kmsg.SkipTags(&header)
 	}
 	if err := errors.Join(header.Complete(), into.ReadFrom(header.Src)); err != nil {

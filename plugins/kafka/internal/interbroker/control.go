@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/klammwire"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/plugins/kafka/api"
@@ -103,5 +104,5 @@ func (s *server) logRefusal(key kmsg.Key, c *api.Call, err error) {
 			level = slog.LevelWarn
 		}
 	}
-	s.logger.Log(context.Background(), level, "refused a control request", "api", key.Name(), "from", c.Host, "error", err)
+	s.logger.Log(context.Background(), level, "refused a control request", "api", klammwire.NameOf(key), "from", c.Host, "error", err)
 }

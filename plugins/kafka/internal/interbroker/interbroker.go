@@ -7,6 +7,7 @@ package interbroker
 
 import (
 	"math"
+	"net"
 	"time"
 
 	"github.com/klamm/klamm/kernel"
@@ -26,10 +27,13 @@ var (
 func Keys() []config.Declared { return []config.Declared{controlTimeout, replicaTimeout} }
 
 // Register connects a broker to the others, through the listener of the given name on each.
-func Register(h *kernel.Host, table *api.Table, listener string) {
+// dialSelf opens a connection to the broker's own server.
+func Register(h *kernel.Host, table *api.Table, listener string, dialSelf func(api.Caller) (net.Conn, error)) {
 	settings := h.Config().Current().Broker()
 	peers := &client{self: h.ID, listener: listener, controlTimeout: controlTimeout.Get(settings), replicaTimeout: replicaTimeout.Get(settings)}
 	h.SetPeers(peers)
-	(&server{table: table, local: func() peer.Control { return h.Local() }, listener: listener, logger: h.Logger()}).register()
+	s := &server{table: table, local: func() peer.Control { return h.Local() }, listener: listener, logger: h.Logger()}
+	s.register()
+	provideLink(h, peers, s, dialSelf)
 	h.Go((&portWatcher{cluster: h, listener: listener, connect: peers.connect, logger: h.Logger()}).run)
 }

@@ -50,7 +50,7 @@ func (c *conn) serveRequest() error {
 	r, err := c.handle(entry, prefix, frame)
 	c.in.drop(len(frame))
 	if err != nil {
-		return fmt.Errorf("%s v%d: %w", entry.Key.Name(), prefix.Version, err)
+		return fmt.Errorf("%s v%d: %w", entry.Name(), prefix.Version, err)
 	}
 	if r.response != nil || r.completion != nil {
 		c.out.send(r, entry.Overlap)
@@ -101,9 +101,9 @@ func (s *Server) entryFor(p wire.Prefix, size int) (*api.Entry, error) {
 	case e == nil:
 		return nil, fmt.Errorf("this build doesn't serve API key %d (%s)", p.Key, p.Key.Name())
 	case !serves(e, p.Version) && e.Key != kmsg.ApiVersions:
-		return nil, fmt.Errorf("it sent %s v%d, and this build serves v%d to v%d", e.Key.Name(), p.Version, e.Min, e.Max)
+		return nil, fmt.Errorf("it sent %s v%d, and this build serves v%d to v%d", e.Name(), p.Version, e.Min, e.Max)
 	case size > e.MaxBytes:
-		return nil, fmt.Errorf("it announced %d bytes of %s, which is capped at %d", size, e.Key.Name(), e.MaxBytes)
+		return nil, fmt.Errorf("it announced %d bytes of %s, which is capped at %d", size, e.Name(), e.MaxBytes)
 	default:
 		return e, nil
 	}
@@ -182,6 +182,9 @@ func (c *conn) handle(e *api.Entry, p wire.Prefix, frame []byte) (r reply, err e
 	}
 	r.call = c.route.call
 	r.response, r.completion, err = e.Handler(r.call, body)
+	if assumed, ok := r.response.(*wire.Assumed); ok {
+		c.caller, c.route.call = assumed.Caller, nil
+	}
 
 	usage, metered := api.Usage{}, c.route.metered
 	if tuned, ok := r.response.(wire.Tuned); ok {
@@ -201,7 +204,7 @@ func (c *conn) handle(e *api.Entry, p wire.Prefix, frame []byte) (r reply, err e
 // follow reads the frame's header into c.route, and returns its body.
 func (c *conn) follow(e *api.Entry, version int16, frame []byte) ([]byte, error) {
 	if c.route.entry != e || c.route.version != version {
-		request := e.Key.Request()
+		request := e.NewRequest()
 		request.SetVersion(version)
 		betweenBrokers := slices.Equal(e.Needs, []api.Need{api.Cluster(kernel.ClusterAction)})
 		c.route = route{entry: e, version: version, flexible: request.IsFlexible(), metered: !betweenBrokers && !e.Early}
