@@ -24,7 +24,7 @@ var ErrNotServed = errors.New("it is not Klamm, or its build lacks the module")
 //	link, _ := kernel.Lookup[api.Link](h)
 //
 // A broker's requests to itself touch no socket and need no rights. Those to others carry its own principal.
-// Each ends with its context, or after controller.socket.timeout.ms if that has no deadline. One may arrive twice.
+// Each ends with its context, or after controller.socket.timeout.ms if that has no deadline. None is sent twice.
 // Only the kafka module implements Link, and it may gain methods.
 type Link interface {
 	// Brokers returns the ids of the live brokers, in order.

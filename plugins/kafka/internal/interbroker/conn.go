@@ -60,6 +60,7 @@ type exchange struct {
 	response kmsg.Response
 	timeout  time.Duration
 	maxBytes int
+	once     bool         // It is not safe to repeat.
 	buffer   *replyBuffer // The response's byte fields point into it.
 }
 
@@ -73,8 +74,8 @@ func (c *conn) Close() {
 func (c *conn) do(ctx context.Context, x exchange) error {
 	deadline, reused := time.Now().Add(x.timeout), c.socket != nil
 	err := c.attempt(ctx, deadline, x)
-	if reused && hungUp(err) && ctx.Err() == nil {
-		// Brokers close idle connections, and every request between them is safe to repeat.
+	if reused && !x.once && hungUp(err) && ctx.Err() == nil {
+		// Brokers close idle connections.
 		err = c.attempt(ctx, deadline, x)
 	}
 	if err == nil {
@@ -88,7 +89,7 @@ func (c *conn) do(ctx context.Context, x exchange) error {
 
 func hungUp(err error) bool {
 	_, onSocket := errors.AsType[*net.OpError](err)
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || onSocket && !errors.Is(err, os.ErrDeadlineExceeded)
+	return errors.Is(err, io.EOF) || onSocket && !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func (c *conn) attempt(ctx context.Context, deadline time.Time, x exchange) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -51,6 +52,26 @@ type linkConn struct {
 	conn
 	// klammAt is the socket on which the broker has shown that it takes named calls.
 	klammAt net.Conn
+	// rested gets the end of the read that watches an idle socket.
+	rested chan error
+}
+
+// rest watches for the hang-up of a broker that restarts or closes idle connections, so that no request is lost to one.
+func (c *linkConn) rest() {
+	_ = c.socket.SetDeadline(time.Time{})
+	c.rested = make(chan error, 1)
+	go func(socket net.Conn) {
+		_, err := socket.Read(make([]byte, 1))
+		c.rested <- err
+	}(c.socket)
+}
+
+// wake ends the rest, and drops a socket that did not stay silent.
+func (c *linkConn) wake() {
+	_ = c.socket.SetReadDeadline(time.Now())
+	if err := <-c.rested; !errors.Is(err, os.ErrDeadlineExceeded) {
+		c.Close()
+	}
 }
 
 func (l *link) Brokers() []metadata.BrokerID {
@@ -131,7 +152,7 @@ func (l *link) take(p *pool, to metadata.Broker) *linkConn {
 	for len(p.idle) > 0 {
 		c := p.idle[len(p.idle)-1]
 		p.idle = p.idle[:len(p.idle)-1]
-		if slices.Equal(c.to.Endpoints, to.Endpoints) {
+		if c.wake(); slices.Equal(c.to.Endpoints, to.Endpoints) {
 			return c
 		}
 		c.Close()
@@ -150,6 +171,7 @@ func (l *link) put(p *pool, c *linkConn) {
 		c.Close()
 		return
 	}
+	c.rest()
 	p.idle = append(p.idle, c)
 }
 
@@ -159,6 +181,7 @@ func (l *link) close() error {
 	l.closed = true
 	for _, p := range l.pools {
 		for _, c := range p.idle {
+			c.wake()
 			c.Close()
 		}
 		p.idle = nil
@@ -169,7 +192,9 @@ func (l *link) close() error {
 // send needs a context with a deadline. Each reply gets a buffer of its own, since the caller keeps it.
 func (c *linkConn) send(ctx context.Context, req kmsg.Request, resp kmsg.Response) error {
 	deadline, _ := ctx.Deadline()
-	return c.do(ctx, exchange{request: req, response: resp, timeout: time.Until(deadline), maxBytes: maxLinkBytes, buffer: new(replyBuffer)})
+	return c.do(ctx, exchange{
+		request: req, response: resp, timeout: time.Until(deadline), maxBytes: maxLinkBytes, once: true, buffer: new(replyBuffer),
+	})
 }
 
 func (c *linkConn) call(ctx context.Context, name string, body []byte) ([]byte, error) {
