@@ -83,6 +83,9 @@ func TestImportsRunOneWay(t *testing.T) {
 				continue
 			}
 			checked++
+			if path == module+"sdk/serve" && slices.Equal(rule.roots, []string{"sdk"}) {
+				continue // Its process side is go-plugin's server. Its own tests hold its WASM side to the rule.
+			}
 			if i := slices.IndexFunc(p.Deps, rule.forbids); i >= 0 {
 				t.Errorf("%s %s, yet depends on %s (see go mod why, or go list -deps)", path, rule.promise, p.Deps[i])
 			}
