@@ -20,6 +20,8 @@ type producers struct {
 	// The transactions whose markers may not be replicated yet. Both fields rise: one that begins after a later
 	// one can't matter for the last stable offset.
 	closing []closedTxn
+	// forgottenMarkers is the highest markersBelow of the producers that have expired.
+	forgottenMarkers Offset
 }
 
 type closedTxn struct{ first, marker Offset }
@@ -30,6 +32,7 @@ type producer struct {
 	timestamp        int64  // Of its last batch.
 	seen             int64  // That, or the time of the append if it is later: old records don't make an old producer.
 	txnStart         Offset // NoOffset unless a transaction is open.
+	markersBelow     Offset // See [Producer].
 	batches          []written
 }
 
@@ -118,10 +121,15 @@ func (ps *producers) get(id int64) *producer {
 		if ps.byID == nil {
 			ps.byID = map[int64]*producer{}
 		}
-		p = &producer{epoch: -1, coordinatorEpoch: -1, txnStart: NoOffset}
+		p = new(ps.stranger())
 		ps.byID[id] = p
 	}
 	return p
+}
+
+// stranger is a producer that has written nothing, or has expired.
+func (ps *producers) stranger() producer {
+	return producer{epoch: -1, coordinatorEpoch: -1, txnStart: NoOffset, markersBelow: ps.forgottenMarkers}
 }
 
 // apply accounts for a batch that is in the log, and returns the transaction that it aborts, if any.
@@ -147,6 +155,7 @@ func (ps *producers) apply(b batch.View, nowMillis int64) (abortEntry, bool) {
 
 // end closes a producer's transaction. A marker that compaction has emptied has no records left to hide.
 func (ps *producers) end(p *producer, b batch.View) (abortEntry, bool) {
+	p.markersBelow = Offset(b.LastOffset()) + 1
 	marker, err := b.Marker()
 	if err == nil {
 		p.coordinatorEpoch = marker.CoordinatorEpoch
@@ -189,7 +198,11 @@ func (ps *producers) lastStable(highWatermark Offset) Offset {
 // expire forgets the producers that have written nothing since a time, unless they have a transaction open.
 func (ps *producers) expire(before time.Time) {
 	maps.DeleteFunc(ps.byID, func(_ int64, p *producer) bool {
-		return p.txnStart == NoOffset && p.seen < before.UnixMilli()
+		expired := p.txnStart == NoOffset && p.seen < before.UnixMilli()
+		if expired {
+			ps.forgottenMarkers = max(ps.forgottenMarkers, p.markersBelow)
+		}
+		return expired
 	})
 	if len(ps.byID) == 0 {
 		ps.byID = nil // A map never shrinks.

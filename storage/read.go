@@ -152,5 +152,5 @@ func (s *segment) region(position, size int64) (Region, error) {
 	if err := s.file.Pin(); err != nil {
 		return Region{}, err
 	}
-	return Region{file: s.file, position: position, size: int(size)}, nil
+	return Region{file: s.file, base: s.base, position: position, size: int(size)}, nil
 }

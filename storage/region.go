@@ -17,6 +17,7 @@ import (
 type Region struct {
 	memory   []byte
 	file     *filepool.File
+	base     Offset // Of the file's segment.
 	position int64
 	size     int
 }

@@ -25,6 +25,9 @@ type Set interface {
 	// NewFetchSession starts reading. It is cheap enough to call for a single fetch.
 	NewFetchSession(r Reader) FetchSession
 
+	// Producers describes the producers that this broker's replica knows, whether it leads or follows.
+	Producers(tp storage.TopicPartition) ([]storage.Producer, error)
+
 	// Dirs describes the log folders.
 	Dirs() []Dir
 }
@@ -49,6 +52,8 @@ type Leader interface {
 	// Done is closed when the leadership is over.
 	Done() <-chan struct{}
 	Offsets() storage.Offsets
+	// Producer returns what the log knows of a producer.
+	Producer(id int64) storage.Producer
 
 	// Append validates the write and puts it in the log. It waits neither for a sync nor for a follower.
 	Append(w Write) (Receipt, error)
@@ -85,6 +90,11 @@ type Write struct {
 	UseReserve bool
 	// Principal is who writes.
 	Principal string
+	// Own says that the broker built the batch, which may then be a marker: see batch.AdmitOwn.
+	Own bool
+	// Guard, if set, may refuse the write by what the log knows of its producer. Nothing is appended between
+	// the two. It runs under the partition's lock, so it must be quick and call nothing of the partition.
+	Guard func(storage.Producer) error
 }
 
 // A Receipt says where a write went. For a repeated idempotent batch, that is where it went the first time.

@@ -34,6 +34,21 @@ type Rules struct {
 // corrected where need be. It is a new batch only when the rules ask for another
 // codec, or the producer numbered its records wrongly.
 func Admit(records []byte, rules *Rules, now time.Time) (View, error) {
+	return rules.admit(records, now, false)
+}
+
+// AdmitOwn is [Admit] for a batch that the broker has built. That may be in a
+// producer's name without a sequence number. It may also be a marker, which no
+// rule refuses or changes, since its transaction would stay open for good.
+func AdmitOwn(records []byte, rules *Rules, now time.Time) (View, error) {
+	if v, err := soleBatch(records); err == nil && v.Verify() == nil && v.Control() {
+		_, err := v.Marker()
+		return v, err
+	}
+	return rules.admit(records, now, true)
+}
+
+func (rules *Rules) admit(records []byte, now time.Time, own bool) (View, error) {
 	v, err := soleBatch(records)
 	if err != nil {
 		return nil, err
@@ -44,7 +59,7 @@ func Admit(records []byte, rules *Rules, now time.Time) (View, error) {
 	if err := v.Verify(); err != nil {
 		return nil, err
 	}
-	if err := v.checkHeader(); err != nil {
+	if err := v.checkHeader(own); err != nil {
 		return nil, err
 	}
 	limit := MaxUnpacked
@@ -117,7 +132,7 @@ func anyFormat(b []byte) (View, error) {
 	return v[:v.Size():v.Size()], nil
 }
 
-func (v View) checkHeader() error {
+func (v View) checkHeader(own bool) error {
 	switch {
 	case v.BaseOffset() != 0:
 		return fmt.Errorf("%w: its base offset should be 0, but it is %d", ErrInvalid, v.BaseOffset())
@@ -127,7 +142,7 @@ func (v View) checkHeader() error {
 		return fmt.Errorf("%w: its offsets [0, %d] do not match its %d records", ErrInvalid, v.LastOffset(), v.Count())
 	case v.Control():
 		return fmt.Errorf("%w: clients are not allowed to write control records", ErrInvalid)
-	case v.ProducerID() >= 0 && v.BaseSequence() < 0:
+	case v.ProducerID() >= 0 && v.BaseSequence() < 0 && !own:
 		return fmt.Errorf("%w: producer %d gave the sequence number %d", ErrInvalid, v.ProducerID(), v.BaseSequence())
 	case v.ProducerID() < 0 && v.Transactional():
 		return fmt.Errorf("%w: it is transactional but has no producer id", ErrInvalid)

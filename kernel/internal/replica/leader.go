@@ -97,7 +97,11 @@ func (l *leadership) Append(w partition.Write) (partition.Receipt, error) {
 	rules, checks := &l.settings.rules, l.settings.checks
 	l.mu.Unlock()
 	// Validation is most of the work, and needs no lock.
-	b, err := batch.Admit(w.Batch, rules, l.set.Now())
+	admit := batch.Admit
+	if w.Own {
+		admit, checks = batch.AdmitOwn, nil
+	}
+	b, err := admit(w.Batch, rules, l.set.Now())
 	if err == nil && len(checks) > 0 {
 		write := sdk.Write{Now: l.set.Now().UnixMilli(), Topic: sdk.Topic{Name: l.id.Topic}, Partition: l.id.Partition, Principal: w.Principal}
 		err = l.set.checks.Run(checks, write, b)
@@ -110,6 +114,9 @@ func (l *leadership) Append(w partition.Write) (partition.Receipt, error) {
 	defer l.mu.Unlock()
 	if over := l.check(); over != nil {
 		return refused, over
+	}
+	if err == nil && w.Guard != nil {
+		err = w.Guard(l.log.Producer(b.ProducerID()))
 	}
 	if err != nil {
 		return refused, err

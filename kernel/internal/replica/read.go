@@ -30,10 +30,10 @@ func (c *cursor) read(maxBytes int, first bool) (held bool) {
 }
 
 func (c *cursor) readRecords(end storage.Offset, maxBytes int, first bool) (err error) {
-	log := c.lead.log
-	c.news.Records, err = log.Read(c.Offset, end, maxBytes, first)
-	if err == nil && c.session.reader.Isolation == partition.ReadCommitted {
-		c.news.Aborted, err = log.Aborted(c.Offset, end)
+	if log := c.lead.log; c.session.reader.Isolation == partition.ReadCommitted {
+		c.news.Records, c.news.Aborted, err = log.ReadCommitted(c.Offset, end, maxBytes, first)
+	} else {
+		c.news.Records, err = log.Read(c.Offset, end, maxBytes, first)
 	}
 	if c.lead.over() || errors.Is(err, storage.ErrClosed) {
 		err = refusal.NotLeader

@@ -40,6 +40,9 @@ func (r *replica) ID() storage.TopicPartition { return r.id }
 // Offsets implements partition.Leader.
 func (r *replica) Offsets() storage.Offsets { return r.log.Offsets() }
 
+// Producer implements partition.Leader.
+func (r *replica) Producer(id int64) storage.Producer { return r.log.Producer(id) }
+
 // Epoch implements partition.Leader.
 func (r *replica) Epoch() storage.LeaderEpoch {
 	r.mu.Lock()

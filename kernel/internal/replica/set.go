@@ -113,6 +113,15 @@ func (s *Set) Leader(tp storage.TopicPartition, epoch storage.LeaderEpoch) (part
 	return r.lead, nil
 }
 
+// Producers implements partition.Set.
+func (s *Set) Producers(tp storage.TopicPartition) ([]storage.Producer, error) {
+	r, err := s.hosted(tp)
+	if err != nil {
+		return nil, err
+	}
+	return r.log.Producers(), r.log.Err()
+}
+
 func (s *Set) hosted(tp storage.TopicPartition) (*replica, error) {
 	if r := s.replica(tp); r != nil {
 		return r, nil

@@ -53,7 +53,8 @@ func (c *conn) serveRequest() error {
 		return fmt.Errorf("%s v%d: %w", entry.Name(), prefix.Version, err)
 	}
 	if r.response != nil || r.completion != nil {
-		c.out.send(r, entry.Overlap)
+		exclusive, ok := r.response.(wire.Exclusive)
+		c.out.send(r, entry.Overlap && (!ok || !exclusive.Exclusive()))
 	}
 	return context.Cause(c.reading)
 }
@@ -206,8 +207,7 @@ func (c *conn) follow(e *api.Entry, version int16, frame []byte) ([]byte, error)
 	if c.route.entry != e || c.route.version != version {
 		request := e.NewRequest()
 		request.SetVersion(version)
-		betweenBrokers := slices.Equal(e.Needs, []api.Need{api.Cluster(kernel.ClusterAction)})
-		c.route = route{entry: e, version: version, flexible: request.IsFlexible(), metered: !betweenBrokers && !e.Early}
+		c.route = route{entry: e, version: version, flexible: request.IsFlexible(), metered: !betweenBrokers(e, version) && !e.Early}
 	}
 	clientID, body, err := wire.SplitHeader(frame, c.route.flexible)
 	if string(clientID) != c.caller.ClientID {
@@ -217,6 +217,12 @@ func (c *conn) follow(e *api.Entry, version int16, frame []byte) ([]byte, error)
 		c.route.call = c.server.table.NewCall(e, version, c.caller)
 	}
 	return body, err
+}
+
+// betweenBrokers reports whether a request is the cluster's own, which no client's quota may hold up.
+func betweenBrokers(e *api.Entry, version int16) bool {
+	return slices.Equal(e.Needs, []api.Need{api.Cluster(kernel.ClusterAction)}) ||
+		e.Key == kmsg.WriteTxnMarkers || e.Key == kmsg.AddPartitionsToTxn && version >= 4
 }
 
 // unsupportedVersion tells a client which versions of ApiVersions to try, in the one layout that all can read.

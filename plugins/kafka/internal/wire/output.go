@@ -33,6 +33,12 @@ type Tuned interface {
 	Release()
 }
 
+// An Exclusive response may have effects left for its completion, although its API overlaps.
+type Exclusive interface {
+	// Exclusive reports whether the connection's next request must wait for the completion.
+	Exclusive() bool
+}
+
 // An Output collects replies for few writes. The zero value is empty and holds no memory.
 type Output struct {
 	buffer  *Buffer
