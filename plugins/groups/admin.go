@@ -9,10 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/groups/internal/coordinator"
 	"github.com/klamm/klamm/plugins/groups/internal/group"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel/metadata"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage"
 )

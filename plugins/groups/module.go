@@ -4,9 +4,10 @@ package groups
 import (
 	"context"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/groups/internal/coordinator"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
+	"github.com/klamm/klamm/plugins/internal/lag"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
@@ -30,6 +31,7 @@ func (module) Open(h *kernel.Host) error {
 	h.OwnTopic(kernel.OwnedTopic{Name: record.Topic, Layout: topic.layout, Config: topic.config, BeforeDelete: s.groups.Preserve})
 	h.Partitions().WatchLeaders(record.Topic, s.groups.Elected)
 	h.Go(s.groups.Run)
+	kernel.Provide(h, lag.Commits(s.groups.Commits))
 
 	table, _ := kernel.Lookup[*api.Table](h)
 	table.SetCoordinator(api.GroupKey, api.Coordinator{Topic: record.Topic, Partition: record.PartitionOf})

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 )
 
 var (

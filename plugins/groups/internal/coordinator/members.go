@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/plugins/groups/internal/group"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 )
 
 // Join waits until the group's join phase is over.

@@ -15,12 +15,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/plugins/groups/internal/group"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
 )

@@ -4,9 +4,9 @@ import (
 	"math"
 	"time"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/groups/internal/group"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 	"github.com/klamm/klamm/storage/batch"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel/metadata"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 	"github.com/klamm/klamm/storage"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/klamm/klamm/plugins/groups/internal/record"
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 )
 
 // State is where a group stands, by Kafka's name.

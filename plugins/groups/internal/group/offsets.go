@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/klamm/klamm/plugins/groups/internal/record"
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 )
 
 // consumers is the protocol type whose subscriptions a broker can read.

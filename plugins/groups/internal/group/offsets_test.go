@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klamm/klamm/plugins/groups/internal/record"
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 )
 
 func subscription(version int16, topics ...string) []byte {

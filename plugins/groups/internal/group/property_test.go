@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
-	"github.com/klamm/klamm/plugins/groups/internal/record"
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 )
 
 // A simulation has clients that follow the protocol at any pace, crash, and meet failing writes and coordinators.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/internal/story"
-	"github.com/klamm/klamm/plugins/groups/internal/record"
 )
 
 // In TestScripts, a client named a gets the member ids a1, a2 and so on.

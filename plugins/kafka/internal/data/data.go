@@ -15,6 +15,7 @@ import (
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
+	"github.com/klamm/klamm/plugins/internal/traffic"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage"
 )
@@ -42,6 +43,7 @@ type service struct {
 	table         *api.Table
 	maxFetchBytes int
 	sessions      *sessionCache
+	traffic       *traffic.Counters
 	produces      sync.Pool // of *produce
 }
 
@@ -49,9 +51,10 @@ type service struct {
 func Register(h *kernel.Host, t *api.Table) {
 	settings := h.Config().Current().Broker()
 	s := &service{
-		host: h, table: t,
+		host: h, table: t, traffic: traffic.New(h.Image),
 		maxFetchBytes: int(maxFetchBytes.Get(settings)), sessions: newSessionCache(int(sessionSlots.Get(settings))),
 	}
+	kernel.Provide(h, s.traffic)
 	h.OnClose(func() error { s.sessions.close(); return nil })
 
 	asBroker := api.Cluster(kernel.ClusterAction)

@@ -219,6 +219,9 @@ func (f *fetch) add(entry *fetchEntry, n partition.Fetched) {
 			row.redirect = f.service.redirect(n.ID, row.code, f.call.Listener)
 		}
 	}
+	if !f.byBroker {
+		f.service.traffic.Fetched(n.ID.Topic, n.Records.Len())
+	}
 	f.bytes += n.Records.Len()
 	f.rows = append(f.rows, row)
 }

@@ -145,6 +145,7 @@ func (p *produce) append(tp storage.TopicPartition, records []byte, row *kmsg.Pr
 	if err != nil {
 		return err
 	}
+	p.service.traffic.Produced(tp.Topic, len(records), int(receipt.Last-receipt.First)+1)
 	row.BaseOffset, row.LogAppendTime, row.LogStartOffset = int64(receipt.First), receipt.LogAppendTime, int64(receipt.LogStart)
 	if receipt.Pending() {
 		p.pending = append(p.pending, pendingWrite{leader, receipt, row})
