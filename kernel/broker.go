@@ -186,7 +186,7 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 	for _, h := range hosts {
 		stack.push(b.start(h.tasks...))
 	}
-	stack.push(b.start(b.cleanup.Run, b.watchDirs, b.checkpoint, b.expireProducers, b.scan))
+	stack.push(b.start(b.clean, b.watchDirs, b.checkpoint, b.expireProducers, b.scan))
 	stack.push(b.start(func(ctx context.Context) error { return b.stayJoined(ctx, session) }))
 
 	<-ctx.Done()

@@ -84,6 +84,9 @@ func (h *Host) Plugins() []PluginStatus {
 			return topic != "" && h.Image().Topic(topic) == nil || !now.Lists(topic, name)
 		})
 		counts, err := watch.Status()
+		if err == nil && h.broker.cleanup != nil {
+			err = h.broker.cleanup.Fault(name) // An answer that made no sense.
+		}
 		all = append(all, PluginStatus{*now.Broker().Plugin(name), r.compiledIn[name], counts.Calls, counts.Failures, counts.Busy, err})
 	}
 	return all

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/wake"
-	"github.com/klamm/klamm/kernel/internal/cleanup"
 	"github.com/klamm/klamm/kernel/internal/replica"
 	"github.com/klamm/klamm/storage"
 )
@@ -74,26 +73,4 @@ func (b *Broker) scan(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (b *Broker) newCleanup() *cleanup.Engine {
-	engine := cleanup.New(cleanup.Options{
-		Config: b.config, Replicas: b.cleanable, Dirs: b.store.Dirs, Moved: b.replicas.StartMoved,
-		Guard: func(topic string) cleanup.Guard { return b.owned[topic].BeforeDelete },
-		Now:   b.edges.Now, Logger: b.edges.Logger,
-	})
-	b.config.Handle(engine.Handler())
-	return engine
-}
-
-func (b *Broker) cleanable() []cleanup.Replica {
-	var replicas []cleanup.Replica
-	image := b.image.Load()
-	b.replicas.Visit(func(log *storage.Log, leads bool) {
-		// A replica that the image lacks belongs to a topic that is coming or going, whose config may not be in force.
-		if p := image.Partition(log.ID()); p != nil {
-			replicas = append(replicas, cleanup.Replica{Log: log, Leader: leads, FullISR: len(p.ISR) == len(p.Replicas)})
-		}
-	})
-	return replicas
 }

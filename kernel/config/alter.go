@@ -36,6 +36,8 @@ type Change struct {
 	ValidateOnly bool
 	// Warn, if not nil, is given the warnings about a change that is allowed.
 	Warn func(string)
+	// Reviewed, if not nil, is given the entity's config as the handlers have left it, before it is stored.
+	Reviewed func(config map[string]string)
 }
 
 func (c Change) names(key string) bool {
@@ -141,6 +143,9 @@ func (l *Live) tryAlter(ctx context.Context, a *attachment, c Change) error {
 	content, err := l.seal(c.Entity, after)
 	if err != nil {
 		return err
+	}
+	if c.Reviewed != nil {
+		c.Reviewed(clone(after))
 	}
 	if !c.ValidateOnly {
 		record := l.newRecord(c, before, after, old, content)

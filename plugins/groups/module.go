@@ -36,6 +36,7 @@ func (module) Open(h *kernel.Host) error {
 	table, _ := kernel.Lookup[*api.Table](h)
 	table.SetCoordinator(api.GroupKey, api.Coordinator{Topic: record.Topic, Partition: record.PartitionOf})
 	s.register(table)
+	s.servePolicies()
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package edits
 
 import (
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/offsetset"
 	"github.com/klamm/klamm/storage/batch"
 )
@@ -14,20 +15,22 @@ const (
 
 // A List holds edits by offset.
 type List struct {
-	// Drops counts the records dropped.
-	Drops int
+	// Removed sums up the batches that [List.Note] was told of.
+	Removed facts.Amount
 	// Overflowed is set once an edit has been refused for lack of room.
 	Overflowed bool
 
 	dropped, replaced, unstamped offsetset.Set
 	values                       map[int64][]byte
 	room                         int
+	start                        int64
 	buf                          []byte
 }
 
-// New returns an empty list that takes about budgetBytes at most.
-func New(budgetBytes int) *List {
-	return &List{values: map[int64][]byte{}, room: max(budgetBytes, minBudget)}
+// New returns an empty list that takes about budgetBytes at most. Records below
+// start are deleted already, and leave the batch that they share with others.
+func New(budgetBytes int, start int64) *List {
+	return &List{start: start, values: map[int64][]byte{}, room: max(budgetBytes, minBudget)}
 }
 
 func (l *List) fits() bool {
@@ -44,7 +47,6 @@ func (l *List) Drop(offset int64) bool {
 		return false
 	}
 	l.dropped.Add(offset)
-	l.Drops++
 	return true
 }
 
@@ -74,17 +76,33 @@ func (l *List) Apply(b batch.View, horizon int64) (batch.View, error) {
 	switch old, _ := b.DeleteHorizon(); {
 	case l.dropped.Count(from, below) == b.Count():
 		return nil, nil
-	case !l.Touches(from, below):
+	case !l.Touches(from, below) && from >= l.start:
 		return b, nil
 	case l.unstamped.Count(from, below) == 0 || old > horizon:
 		horizon = 0
 	}
 	kept, err := b.Filter(l.buf, horizon, func(r *batch.Record) bool {
+		if r.Offset < l.start || l.dropped.Has(r.Offset) {
+			return false
+		}
 		if l.replaced.Has(r.Offset) {
 			r.Value = l.values[r.Offset]
+			l.Removed.Changed++
 		}
-		return !l.dropped.Has(r.Offset)
+		return true
 	})
 	l.buf = kept
 	return kept, err
+}
+
+// Note counts that kept, which may be nil, takes the place of b.
+func (l *List) Note(b, kept batch.View) {
+	l.Removed.Bytes += int64(len(b) - len(kept))
+	if b.Control() || b.LastOffset() < l.start {
+		return
+	}
+	l.Removed.Records += min(int64(b.Count()), b.LastOffset()+1-l.start)
+	if kept != nil {
+		l.Removed.Records -= int64(kept.Count())
+	}
 }

@@ -21,8 +21,8 @@ type Engine interface {
 	// Clean runs retention and then compaction on each of this broker's replicas of a
 	// topic, whether or not they are due, and returns when it has reported on them all.
 	Clean(ctx context.Context, o Order, report func(Outcome))
-	// Progress returns that of the log's compaction pass, or nil if none is running.
-	Progress(tp storage.TopicPartition) *Progress
+	// Progress returns that of each compaction pass that is running on a topic, by partition.
+	Progress(topic string) map[int32]Progress
 }
 
 // Committed returns a group's offsets, or an error if they are unknown. A module may provide one.
@@ -124,7 +124,7 @@ type Pass struct {
 	Uncounted bool `json:"uncounted,omitempty"`
 	// Reason is the retention policy's.
 	Reason string `json:"reason,omitempty"`
-	// More is set if the pass leaves work for another, which follows at once.
+	// More is set if the pass leaves work for another, which is due at once.
 	More  bool   `json:"more,omitempty"`
 	Error string `json:"error,omitempty"`
 }

@@ -1,6 +1,7 @@
 package gather
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -70,6 +71,24 @@ func (c *Chunk) Fates(ctx context.Context, q *Question) ([]sdk.Fate, error) {
 		}
 		return nil
 	})
+}
+
+// ErrWouldChange ends a scan at the first record that a policy wants otherwise.
+var ErrWouldChange = errors.New("a policy would change a record")
+
+// Vet returns [ErrWouldChange] unless the chunk is as the policy wants it.
+func (c *Chunk) Vet(ctx context.Context, q *Question) error {
+	fates, err := c.Fates(ctx, q)
+	for i := 0; err == nil && i < len(fates); i++ {
+		switch fate := &fates[i]; {
+		case fate.Edit == sdk.Keep:
+		case fate.Edit != sdk.Drop && c.Records[i].Tombstone:
+		case fate.Edit == sdk.Replace && len(c.Values) > 0 && bytes.Equal(fate.Value, c.Values[i]):
+		default:
+			return ErrWouldChange
+		}
+	}
+	return err
 }
 
 func (c *Chunk) ask(ctx context.Context, q *Question, needs sdk.Fields, f func(context.Context, sdk.Batch) error) (err error) {

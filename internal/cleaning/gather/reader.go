@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/klamm/klamm/internal/cleaning/offsetset"
 	"github.com/klamm/klamm/internal/limit"
@@ -24,14 +25,15 @@ type Reader struct {
 	log     *storage.Log
 	rate    *limit.Rate
 	unpaid  int
+	worked  *atomic.Int64
 	aborted map[int64][]storage.AbortedTxn // By producer, in order.
 	// odd holds the base offsets of the batches seen that are empty or belong to a transaction.
 	odd offsetset.Set
 }
 
-// NewReader returns a reader of the log's records below o.LastStable.
-func NewReader(log *storage.Log, o storage.Offsets, rate *limit.Rate) (*Reader, error) {
-	r := &Reader{Truncations: log.Truncations(), log: log, rate: rate, aborted: map[int64][]storage.AbortedTxn{}}
+// NewReader returns a reader of the log's records below o.LastStable, which adds its I/O to worked.
+func NewReader(log *storage.Log, o storage.Offsets, rate *limit.Rate, worked *atomic.Int64) (*Reader, error) {
+	r := &Reader{Truncations: log.Truncations(), log: log, rate: rate, worked: worked, aborted: map[int64][]storage.AbortedTxn{}}
 	txns, err := log.Aborted(o.Start, o.LastStable)
 	for _, txn := range txns {
 		r.aborted[txn.ProducerID] = append(r.aborted[txn.ProducerID], txn)
@@ -76,6 +78,7 @@ func (r *Reader) Pay(ctx context.Context, bytes int) error {
 func (r *Reader) settle(ctx context.Context) error {
 	bytes := r.unpaid
 	r.unpaid = 0
+	r.worked.Add(int64(bytes))
 	return cmp.Or(ctx.Err(), r.rate.Wait(ctx, bytes))
 }
 
@@ -88,6 +91,9 @@ func (r *Reader) Aborted(b batch.View) bool {
 	i, _ := slices.BinarySearchFunc(txns, offset, func(txn storage.AbortedTxn, o storage.Offset) int { return cmp.Compare(txn.LastOffset, o) })
 	return i < len(txns) && txns[i].FirstOffset <= offset
 }
+
+// HasAborts reports whether a transaction was aborted within the reader's offsets.
+func (r *Reader) HasAborts() bool { return len(r.aborted) > 0 }
 
 // SawOnlyPlainData reports whether no batch that a scan met in [from, below) was
 // empty or belonged to a transaction.

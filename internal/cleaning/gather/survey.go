@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
@@ -42,6 +43,28 @@ func FirstWritten(s storage.SegmentInfo) int64 {
 		return s.Modified.UnixMilli()
 	}
 	return min(s.FirstTimestamp, s.Modified.UnixMilli())
+}
+
+// Deletion describes the deletion of a log's segments below an offset, without reading them.
+func Deletion(log *storage.Log, below storage.Offset, now int64, reason string) facts.Pass {
+	from := log.Offsets().Start
+	p := facts.Pass{Kind: facts.Retention, At: now, From: int64(from), Below: int64(below), Reason: reason, Uncounted: true}
+	p.Records = int64(below - from)
+	for _, s := range log.Segments() {
+		if s.End <= below {
+			p.Bytes += s.Bytes
+		}
+	}
+	return p
+}
+
+// CountedDeletion is like Deletion, and counts the records unless the log can't be read.
+func CountedDeletion(ctx context.Context, log *storage.Log, below storage.Offset, now int64, reason string) facts.Pass {
+	p := Deletion(log, below, now, reason)
+	if records, err := log.Count(ctx, below); err == nil {
+		p.Records, p.Uncounted = records, false
+	}
+	return p
 }
 
 // GroupOffsets are what one consumer group has committed.

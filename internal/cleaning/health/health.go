@@ -2,10 +2,14 @@
 package health
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 
+	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/storage"
 )
 
@@ -41,6 +45,20 @@ func (b *Board) Err(topic, signature string) error {
 	for _, fault := range b.faults[topic] {
 		if fault.Signature == signature {
 			return fault.Err
+		}
+	}
+	return nil
+}
+
+// Blaming returns a fault of the policy's under its topic's current signature, or nil.
+func (b *Board) Blaming(policy string, signature func(topic string) string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, topic := range slices.Sorted(maps.Keys(b.faults)) {
+		for _, fault := range b.faults[topic] {
+			if blame, ok := errors.AsType[*gather.PolicyError](fault.Err); ok && blame.Policy == policy && fault.Signature == signature(topic) {
+				return fmt.Errorf("on topic %s: %.500s", topic, blame.Err)
+			}
 		}
 	}
 	return nil

@@ -4,68 +4,40 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/internal/cleaning/health"
-	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/storage"
 )
-
-const never = math.MaxInt64
 
 // A cleaner chooses the logs to compact. One goroutine owns it.
 type cleaner struct {
 	*Engine
-	schedules map[*storage.Log]*schedule
-	findings  map[*storage.Log]*finding
-	surveyed  time.Time
-}
-
-// A schedule is what calls for a log's next pass, besides new records. A running pass owns it.
-type schedule struct {
-	signature string
-	// due is when a horizon passes, or a policy wants to look again.
-	due int64
-	// owed is an offset that a pass should have reached but could not, or 0.
-	owed storage.Offset
-	// awaitsISR is set when a tombstone or marker stayed only for a replica that was out of sync.
-	awaitsISR bool
-	// After a failure, the next try comes at retry.
-	failed bool
-	retry  time.Time
-}
-
-type runningPass struct {
-	binding *binding
-	cancel  context.CancelFunc
+	held     map[*storage.Log]*finding
+	surveyed time.Time
 }
 
 // dispatch starts a pass on each log that needs one, dirtiest first.
 func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 	var candidates []*pass
-	schedules := map[*storage.Log]*schedule{}
-	for _, r := range c.Replicas() {
-		f := c.newFinding(r)
-		c.mu.Lock()
-		_, running := c.running[r.Log]
-		c.mu.Unlock()
-		if len(f.compaction) == 0 && !running {
+	findings := c.findings()
+	for _, f := range findings {
+		if len(f.compaction) == 0 || f.err != nil || !c.cleanerOn() {
 			continue
 		}
-		s := cmp.Or(c.schedules[r.Log], &schedule{})
-		if schedules[r.Log] = s; running || f.err != nil || !cleanerOn(c.Config.Current().Broker()) {
-			continue
-		}
-		c.prepare(r.Log, f.binding, s)
-		if p := c.newPass(f); s.wants(p) {
-			candidates = append(candidates, p)
+		if t := c.track(f.Log); t.tryTake() {
+			c.prepare(ctx, f, &t.schedule, false)
+			if p := c.newPass(f); t.wants(p) {
+				candidates = append(candidates, p)
+			}
+			t.release()
 		}
 	}
-	c.schedules, c.surveyed = schedules, time.Time{}
+	c.forget(findings)
 	slices.SortStableFunc(candidates, func(a, b *pass) int { return cmp.Compare(b.dirtyRatio, a.dirtyRatio) })
 	for _, next := range candidates {
 		if c.compactors.Acquire(ctx) != nil {
@@ -75,45 +47,17 @@ func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 			c.compactors.Release()
 		}
 	}
-	c.findings = nil
+	c.held, c.surveyed = nil, time.Time{}
 }
 
-// prepare notices a change of policies, and rolls the active segment if a pass must reach it.
-func (c *cleaner) prepare(log *storage.Log, b *binding, s *schedule) {
-	now, roll := c.Now().UnixMilli(), false
-	if s.signature != b.signature {
-		first := s.signature == ""
-		switch *s = (schedule{signature: b.signature, due: never}); {
-		case b.overrides:
-			s.owed, roll = log.Offsets().End, true
-		case b.custom || !first:
-			s.due = now
-		case log.CleanedBelow() > log.Offsets().Start:
-			// Finding the horizons of an earlier run would mean reading every log at each start.
-			s.due = now + deleteRetention.Get(b.values).Milliseconds()
-		}
+// prepare brings the schedule up to date, and rolls the active segment if a pass must reach it.
+func (e *Engine) prepare(ctx context.Context, f *finding, s *schedule, roll bool) {
+	if roll = e.reschedule(ctx, f, s) || roll; !roll {
+		return
 	}
-	if lag := maxLag.Get(b.values); lag != config.Forever {
-		segments := log.Segments()
-		roll = roll || now-gather.FirstWritten(segments[len(segments)-1]) > lag.Milliseconds()
+	if err := f.Log.Roll(); err != nil && !errors.Is(err, storage.ErrClosed) {
+		e.Logger.Warn("compaction could not roll the active segment", "partition", f.tp.String(), "error", err)
 	}
-	if roll {
-		if err := log.Roll(); err != nil && !errors.Is(err, storage.ErrClosed) {
-			c.Logger.Warn("compaction could not roll the active segment", "partition", log.ID().String(), "error", err)
-		}
-	}
-}
-
-func (s *schedule) wants(p *pass) bool {
-	switch {
-	case s.failed:
-		return !time.Now().Before(s.retry)
-	case p.below <= p.offsets.Start:
-		return false
-	case p.now >= s.due, s.awaitsISR && p.FullISR, s.owed > 0 && p.below >= s.owed, p.overdue:
-		return true
-	}
-	return p.dirtyRatio > minDirtyRatio.Get(p.values)
 }
 
 // withHolds returns what the retention policies say of a candidate, or nil if it is gone.
@@ -123,81 +67,95 @@ func (c *cleaner) withHolds(ctx context.Context, candidate *finding) *finding {
 	}
 	// A survey covers every log, so passes that start within a second share one.
 	if time.Since(c.surveyed) > time.Second {
-		c.findings = map[*storage.Log]*finding{}
-		for _, f := range c.survey(ctx) {
-			if c.findings[f.Log] = f; f.failed != nil && ctx.Err() == nil {
+		c.held = map[*storage.Log]*finding{}
+		for _, f := range c.survey(ctx, c.findings()) {
+			if c.held[f.Log] = f; f.failed != nil && ctx.Err() == nil {
 				c.health.Report(f.tp.Topic, health.Survey, health.Outcome{Signature: f.signature, Err: f.failed})
 			}
 		}
 		c.surveyed = time.Now()
 	}
-	return c.findings[candidate.Log]
+	return c.held[candidate.Log]
 }
 
 // start begins a pass if the log still needs one, now that its holds are known. The pass releases the slot.
 func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *finding) bool {
-	f, s := c.withHolds(ctx, candidate), c.schedules[candidate.Log]
+	f, t := c.withHolds(ctx, candidate), c.track(candidate.Log)
+	if f == nil || f.failed != nil || !t.tryTake() {
+		return false
+	}
 	// A partition that failed may plan again while its topic is unhealthy: that is how it recovers.
-	if f == nil || f.failed != nil || f.signature != s.signature || !s.failed && !c.stands(f) {
-		return false
-	}
 	p := c.newPass(f)
-	if !s.wants(p) {
-		return false
+	wanted := f.signature == t.signature && (t.failed || c.stands(f)) && t.wants(p)
+	// Retention gets one round's lead, so that a pass neither reads nor merges what is about to go.
+	if t.stoodBack = wanted && !t.failed && !t.stoodBack && f.deletable() > p.offsets.Start && !c.adoptsStart(f); t.stoodBack {
+		c.retentionBell.Ring()
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	c.mu.Lock()
-	c.running[f.Log] = runningPass{f.binding, cancel}
-	c.mu.Unlock()
-	if !cleanerOn(c.Config.Current().Broker()) || !f.sameAs(c.bind(f.tp.Topic)) {
-		cancel() // The change came before the handler could see this pass.
+	if !wanted || t.stoodBack {
+		t.release()
+		return false
 	}
 	work.Go(func() {
 		defer c.compactors.Release()
-		c.compact(ctx, p, s)
-		c.mu.Lock()
-		delete(c.running, f.Log)
-		c.mu.Unlock()
-		if ctx.Err() != nil {
+		_, err := c.compact(ctx, p, t)
+		if t.release(); errors.Is(err, errOutdated) {
 			c.cleanerBell.Ring() // The log was passed over while this pass wound down.
 		}
-		cancel()
 	})
 	return true
 }
 
-func (e *Engine) compact(ctx context.Context, p *pass, s *schedule) {
+var errOutdated = errors.New("the pass was stopped by a change of config")
+
+// compact runs a pass. The caller has the track's turn.
+func (e *Engine) compact(parent context.Context, p *pass, t *track) (facts.Pass, error) {
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	p.cancel = cancel
+	t.running.Store(p)
+	defer t.running.Store(nil)
+	e.stopIfOutdated(p) // The change may have come before the handler could see this pass.
+
 	began := time.Now()
 	err := p.plan(ctx)
 	if (err == nil || gather.BlamesPolicy(err)) && ctx.Err() == nil {
 		e.health.Report(p.tp.Topic, health.Source(p.tp.Partition), health.Outcome{Signature: p.signature, Err: err})
 	}
 	if err == nil && !e.stands(p.finding) {
-		s.failed, s.due = false, p.now
-		return
+		t.failed, t.due = false, p.now
+		return facts.Pass{}, cmp.Or(e.Health(p.tp.Topic), errOutdated)
 	}
 	var stats storage.RewriteStats
 	if err == nil {
-		stats, err = p.rewrite(ctx)
+		stats, err = p.Log.Rewrite(ctx, p.rewriting(ctx))
 	}
 	switch {
 	case err == nil:
-		s.failed, s.due, s.awaitsISR = false, p.due, p.awaitsISR
-		if s.owed = max(s.owed, p.cleaned); s.owed <= p.below {
-			s.owed = 0
-		}
-		e.Logger.Info("compacted a log", "partition", p.tp.String(), "below", p.below, "dropped", p.edits.Drops,
+		t.finish(p)
+		e.Logger.Info("compacted a log", "partition", p.tp.String(), "below", p.below, "dropped", p.edits.Removed.Records,
 			"read_bytes", stats.BytesRead, "written_bytes", stats.BytesWritten, "took", time.Since(began))
 	case gaveWay(ctx, err):
-		s.due = p.now
+		if t.due = p.now; ctx.Err() != nil {
+			err = cmp.Or(context.Cause(parent), errOutdated)
+		}
+		return facts.Pass{}, err
 	default:
-		if !gather.BlamesPolicy(err) && !s.failed {
+		if !gather.BlamesPolicy(err) && !t.failed {
 			e.Logger.Error("compaction failed, and will be tried again", "partition", p.tp.String(), "error", err)
 		}
 		// A log that keeps failing gets a tenth of a thread at most.
-		s.failed, s.retry = true, time.Now().Add(10*time.Since(began))
+		t.failed, t.retry = true, time.Now().Add(10*time.Since(began))
+	}
+	return t.journal.Add(p.summary(), err), err
+}
+
+func (e *Engine) stopIfOutdated(p *pass) {
+	if p != nil && p.cancel != nil && (!e.cleanerOn() || !p.sameAs(e.bind(p.tp.Topic))) {
+		p.cancel()
 	}
 }
+
+func (e *Engine) cleanerOn() bool { return cleanerOn(e.Config.Current().Broker()) }
 
 // gaveWay reports whether work stopped for something more important, and not for a fault.
 func gaveWay(ctx context.Context, err error) bool {

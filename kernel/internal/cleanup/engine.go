@@ -2,7 +2,7 @@
 // what may go, and acts on as much of their answers as is safe.
 //
 // Deciding and acting are separate steps. A survey (retention.go) and a plan
-// (plan.go) change nothing; only delete and rewrite touch a log.
+// (plan.go) change nothing; only delete and compact touch a log.
 package cleanup
 
 import (
@@ -10,8 +10,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/health"
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/plugincall"
@@ -24,8 +26,8 @@ import (
 type Replica struct {
 	Log    *storage.Log
 	Leader bool
-	// FullISR is true when every assigned replica is in the ISR.
-	FullISR bool
+	// InSync is true when this replica is in the ISR, and FullISR when every assigned one is.
+	InSync, FullISR bool
 }
 
 // A Guard is asked on the leader before retention deletes below an offset, and an
@@ -42,7 +44,7 @@ type Options struct {
 	// Moved is told when retention has moved a log's start.
 	Moved func(storage.TopicPartition)
 	// Committed returns a group's offsets. Without it they are all unknown.
-	Committed func(ctx context.Context, group string) (map[storage.TopicPartition]storage.Offset, error)
+	Committed facts.Committed
 	Now       func() time.Time
 	Logger    *slog.Logger
 }
@@ -60,8 +62,10 @@ type Engine struct {
 	mu       sync.Mutex
 	snapshot *config.Snapshot // What bindings were made from.
 	bindings map[*config.Values]*binding
-	running  map[*storage.Log]runningPass
-	warned   bool // That the cleaner is off.
+
+	tracks  sync.Map     // From *storage.Log to *track.
+	checked atomic.Int64 // When retention last ran.
+	warned  atomic.Bool  // That the cleaner is off.
 }
 
 // New returns an engine that does nothing until Run.
@@ -77,7 +81,7 @@ func New(o Options) *Engine {
 		Options:  o,
 		deleters: limit.NewSlots(1), compactors: limit.NewSlots(1),
 		retentionBell: wake.NewBell(), cleanerBell: wake.NewBell(),
-		health: health.NewBoard(o.Logger), running: map[*storage.Log]runningPass{},
+		health: health.NewBoard(o.Logger),
 	}
 	e.resize()
 	return e
@@ -125,4 +129,9 @@ func (e *Engine) resize() {
 func (e *Engine) Health(topic string) error {
 	b := e.bind(topic)
 	return cmp.Or(b.err, e.health.Err(topic, b.signature))
+}
+
+// Fault returns a policy's failure on some topic, or nil.
+func (e *Engine) Fault(policy string) error {
+	return e.health.Blaming(policy, func(topic string) string { return e.bind(topic).signature })
 }

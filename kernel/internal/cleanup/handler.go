@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -87,18 +86,11 @@ func (e *Engine) apply(_ context.Context, c sdk.EntityConfig) error {
 		return nil
 	}
 	e.resize()
-	on := cleanerOn(e.Config.Current().Broker())
-	e.mu.Lock()
-	running, warn := maps.Clone(e.running), !on && !e.warned
-	e.warned = !on
-	e.mu.Unlock()
-	if warn {
+	if off := !e.cleanerOn(); !e.warned.Swap(off) && off {
 		e.Logger.Warn(cleanerOff)
 	}
-	for log, pass := range running {
-		if !on || !pass.binding.sameAs(e.bind(log.ID().Topic)) {
-			pass.cancel()
-		}
+	for _, t := range e.tracks.Range {
+		e.stopIfOutdated(t.(*track).running.Load())
 	}
 	e.retentionBell.Ring()
 	e.cleanerBell.Ring()

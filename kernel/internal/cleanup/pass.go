@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"sync/atomic"
 
 	"github.com/klamm/klamm/internal/cleaning/edits"
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
@@ -22,38 +24,45 @@ type pass struct {
 	below, held storage.Offset
 	// cleaned is how far earlier passes got.
 	cleaned    storage.Offset
+	bytes      int64
 	dirtyRatio float64
 	// overdue is set when a dirty record is older than max.compaction.lag.ms.
 	overdue bool
 
+	cancel  context.CancelFunc
+	worked  atomic.Int64
 	reader  *gather.Reader
 	answers []answer // Parallel to the reader's chunk.
 	edits   *edits.List
 	// doomed is set when a winner in the current slice of keys waits for its losers.
 	doomed bool
-	// due and awaitsISR are for the log's schedule.
-	due       int64
-	awaitsISR bool
+	// These are for the log's schedule.
+	due             int64
+	awaitsISR, more bool
 }
 
 // newPass works out what a pass would cover. It reads no record.
 func (e *Engine) newPass(f *finding) *pass {
-	p := &pass{finding: f, engine: e, now: e.Now().UnixMilli(), offsets: f.Log.Offsets(), cleaned: f.Log.CleanedBelow(), held: f.hold, due: never}
+	p := &pass{finding: f, engine: e, now: e.Now().UnixMilli(), offsets: f.Log.Offsets(), cleaned: f.Log.CleanedBelow(), held: f.hold, due: facts.Never}
+	p.offsets.Start = max(p.offsets.Start, f.pretendStart)
 	lag := minLag.Get(f.values).Milliseconds()
-	var total, dirty int64
+	var dirty int64
 	for _, s := range f.Log.Segments() {
+		if s.End <= f.pretendStart {
+			continue
+		}
 		if lag > 0 && gather.MaxTimestamp(s) > p.now-lag {
 			p.held = min(p.held, s.Base)
 		}
-		if s.Active || s.Damaged || s.End > p.offsets.LastStable || s.End > p.held && !f.overrides {
+		if s.Active && !f.pretendRolled || s.Damaged || s.End > p.offsets.LastStable || s.End > p.held && !f.overrides {
 			break
 		}
-		if p.below, total = s.End, total+s.Bytes; s.End > p.cleaned {
+		if p.below, p.bytes = s.End, p.bytes+s.Bytes; s.End > p.cleaned {
 			dirty += s.Bytes
 			p.overdue = p.overdue || p.now-gather.FirstWritten(s) > maxLag.Get(f.values).Milliseconds()
 		}
 	}
-	p.dirtyRatio = float64(dirty) / float64(max(total, 1))
+	p.dirtyRatio = float64(dirty) / float64(max(p.bytes, 1))
 	return p
 }
 
@@ -110,7 +119,7 @@ func (p *pass) horizon() int64 { return p.now + deleteRetention.Get(p.values).Mi
 
 // probe tries the compaction policies on the log's first records, and returns their failure.
 func (p *pass) probe(ctx context.Context) (err error) {
-	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate); err == nil {
+	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked); err == nil {
 		err = p.reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, func() error {
 			if _, err := p.reader.Ranks(ctx, p.question(p.ranker)); err != nil {
 				return err
@@ -124,13 +133,35 @@ func (p *pass) probe(ctx context.Context) (err error) {
 	return err
 }
 
-// rewrite carries out the plan.
-func (p *pass) rewrite(ctx context.Context) (storage.RewriteStats, error) {
-	if p.edits.Overflowed {
+// vet reports whether the stable records from an offset on are as the policies that override holds want them.
+// No policy sees an aborted record, so if those are suspect, any one counts against it.
+func (p *pass) vet(ctx context.Context, from storage.Offset, suspectAborted bool) bool {
+	p.offsets.Start = max(p.offsets.Start, from)
+	reader, err := gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked)
+	if err != nil || suspectAborted && reader.HasAborts() {
+		return false
+	}
+	return reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, func() (err error) {
+		for _, policy := range p.compaction {
+			if err == nil && policy.Compaction.OverridesHolds {
+				err = reader.Vet(ctx, p.question(&policy))
+			}
+		}
+		return err
+	}) == nil
+}
+
+func (p *pass) summary() facts.Pass {
+	return facts.Pass{Kind: facts.Compaction, At: p.now, From: int64(p.offsets.Start), Below: int64(p.below), Amount: p.edits.Removed, More: p.more}
+}
+
+// rewriting returns the options that carry out the plan.
+func (p *pass) rewriting(ctx context.Context) storage.RewriteOptions {
+	if p.more = p.more || p.edits.Overflowed; p.more {
 		p.due = p.now
 	}
 	open := map[int64]bool{} // The producers whose current transaction still has a batch in the log.
-	return p.Log.Rewrite(ctx, storage.RewriteOptions{
+	return storage.RewriteOptions{
 		Below: p.below,
 		Unchanged: func(base, end storage.Offset) bool {
 			return base >= p.offsets.Start && !p.edits.Touches(int64(base), int64(end)) && p.reader.SawOnlyPlainData(int64(base), int64(end))
@@ -153,9 +184,10 @@ func (p *pass) rewrite(ctx context.Context) (storage.RewriteStats, error) {
 			} else if kept != nil && b.Transactional() {
 				open[b.ProducerID()] = true
 			}
+			p.edits.Note(b, kept)
 			return kept, cmp.Or(err, p.reader.Pay(ctx, len(b)+len(kept)))
 		},
-	})
+	}
 }
 
 // filterMarker keeps a marker while any of its transaction remains, and then treats it as a tombstone.

@@ -15,8 +15,8 @@ import (
 func (p *pass) plan(ctx context.Context) (err error) {
 	broker := p.engine.Config.Current().Broker()
 	budget := int(dedupeBytes.Get(broker) / int64(max(cleanerThreads.Get(broker), 1)))
-	p.edits = edits.New(budget / 4)
-	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate); err != nil {
+	p.edits = edits.New(budget/4, int64(p.offsets.Start))
+	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked); err != nil {
 		return err
 	}
 	if !p.table {
@@ -30,7 +30,7 @@ func (p *pass) plan(ctx context.Context) (err error) {
 		}
 		return t.Scan(ctx, 0, p.sweep)
 	})
-	if err == nil && p.custom && p.Log.Offsets().Start != p.offsets.Start {
+	if err == nil && p.custom && p.Log.Offsets().Start > p.offsets.Start {
 		// Versions that were counted went before they were decided, so Outranked may have been too high.
 		return storage.ErrOutOfRange
 	}
@@ -46,7 +46,7 @@ func (p *pass) sweep(keys []*tally.Key) error {
 		case r.Offset >= int64(p.held) && !k.Forced:
 			p.deferHeld()
 		case p.drop(r):
-			p.due = p.now
+			p.more = true
 		}
 	}
 	return nil

@@ -62,7 +62,7 @@ func inRig(t *testing.T, test func(*rig), plugins ...sdk.Plugin) {
 			Dirs: func() []storage.Dir { return r.store.Dirs() },
 			Replicas: func() (replicas []cleanup.Replica) {
 				for _, log := range r.store.Logs() {
-					replicas = append(replicas, cleanup.Replica{Log: log, Leader: !r.follower.Load(), FullISR: !r.shortISR.Load()})
+					replicas = append(replicas, cleanup.Replica{Log: log, Leader: !r.follower.Load(), InSync: !r.shortISR.Load(), FullISR: !r.shortISR.Load()})
 				}
 				return replicas
 			},

@@ -1,0 +1,125 @@
+package cleanup
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/klamm/klamm/internal/cleaning/facts"
+	"github.com/klamm/klamm/internal/cleaning/gather"
+	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/storage"
+)
+
+// A track is what the engine remembers of one log.
+type track struct {
+	// The schedule belongs to whoever has put a token in turn. Others read its copy in shown.
+	schedule
+	turn    chan struct{}
+	shown   atomic.Pointer[schedule]
+	running atomic.Pointer[pass]
+	journal facts.Journal
+}
+
+func (e *Engine) track(log *storage.Log) *track {
+	t, ok := e.tracks.Load(log)
+	if !ok {
+		t, _ = e.tracks.LoadOrStore(log, &track{turn: make(chan struct{}, 1)})
+	}
+	return t.(*track)
+}
+
+// forget drops the tracks of the logs that have gone.
+func (e *Engine) forget(present []*finding) {
+	logs := map[any]bool{}
+	for _, f := range present {
+		logs[f.Log] = true
+	}
+	for log, t := range e.tracks.Range {
+		if !logs[log] && t.(*track).running.Load() == nil {
+			e.tracks.Delete(log)
+		}
+	}
+}
+
+func (t *track) tryTake() bool {
+	select {
+	case t.turn <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t *track) release() {
+	t.shown.Store(new(t.schedule))
+	<-t.turn
+}
+
+// A schedule is what calls for a log's next pass, besides new records.
+type schedule struct {
+	signature   string
+	truncations uint64
+	// due is when a horizon passes, or a policy wants to look again.
+	due int64
+	// owed is an offset that a pass must reach, unless the log starts there or later.
+	owed storage.Offset
+	// Below vetted, the policies that override holds have seen the log. inSync is how the replica stood then.
+	vetted storage.Offset
+	inSync bool
+	// awaitsISR is set when a tombstone or marker stayed only for a replica that was out of sync,
+	// more when the last pass left work for the next, and stoodBack when a pass waits for retention.
+	awaitsISR, more, stoodBack bool
+	// After a failure, the next try comes at retry.
+	failed bool
+	retry  time.Time
+}
+
+// reschedule notices a change of policies, and records that a policy which overrides holds
+// would change. It reports whether a pass must reach the active segment.
+func (e *Engine) reschedule(ctx context.Context, f *finding, s *schedule) (roll bool) {
+	now, offsets := e.Now().UnixMilli(), f.Log.Offsets()
+	switch first := s.signature == ""; {
+	case s.signature != f.signature || f.overrides && s.truncations != f.Log.Truncations():
+		switch *s = (schedule{signature: f.signature, truncations: f.Log.Truncations(), due: facts.Never}); {
+		case f.overrides:
+			s.owed, s.inSync, roll = offsets.End, f.InSync, true
+		case f.custom || !first:
+			s.due = now
+		case f.Log.CleanedBelow() > offsets.Start:
+			// Finding the horizons of an earlier run would mean reading every log at each start.
+			s.due = now + deleteRetention.Get(f.values).Milliseconds()
+		}
+	case f.overrides && s.owed <= offsets.Start:
+		// A replica that catches up may copy what its leader has yet to clean, aborted records too.
+		if roll = s.vetted < offsets.LastStable && !e.newPass(f).vet(ctx, s.vetted, !s.inSync); roll {
+			s.owed = offsets.End
+		}
+		s.vetted, s.inSync = offsets.LastStable, f.InSync
+	}
+	if lag := maxLag.Get(f.values); lag != config.Forever {
+		segments := f.Log.Segments()
+		roll = roll || now-gather.FirstWritten(segments[len(segments)-1]) > lag.Milliseconds()
+	}
+	return roll
+}
+
+func (s *schedule) wants(p *pass) bool {
+	switch {
+	case s.failed:
+		return !time.Now().Before(s.retry)
+	case p.below <= p.offsets.Start:
+		return false
+	case p.now >= s.due, s.awaitsISR && p.FullISR, s.owed > 0 && p.below >= s.owed, p.overdue:
+		return true
+	}
+	return p.dirtyRatio > minDirtyRatio.Get(p.values)
+}
+
+// finish notes a pass that succeeded.
+func (s *schedule) finish(p *pass) {
+	s.failed, s.due, s.awaitsISR, s.more, s.vetted = false, p.due, p.awaitsISR, p.more, max(s.vetted, p.below)
+	if s.owed = max(s.owed, p.cleaned); s.owed <= p.below {
+		s.owed = 0
+	}
+}
