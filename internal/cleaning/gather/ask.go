@@ -8,6 +8,7 @@ import (
 
 	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/sdk"
+	"github.com/klamm/klamm/storage"
 )
 
 const maxReplacement = 1 << 20
@@ -73,11 +74,21 @@ func (c *Chunk) Fates(ctx context.Context, q *Question) ([]sdk.Fate, error) {
 	})
 }
 
-// ErrWouldChange ends a scan at the first record that a policy wants otherwise.
-var ErrWouldChange = errors.New("a policy would change a record")
+var errWouldChange = errors.New("a policy would change a record")
 
-// Vet returns [ErrWouldChange] unless the chunk is as the policy wants it.
-func (c *Chunk) Vet(ctx context.Context, q *Question) error {
+// Vet reports whether the records in [from, below) can be read, and are as the policies want them.
+func (r *Reader) Vet(ctx context.Context, from, below storage.Offset, needs sdk.Fields, questions []*Question) bool {
+	return r.Scan(ctx, from, below, needs, func() error {
+		for _, q := range questions {
+			if err := r.vet(ctx, q); err != nil {
+				return err
+			}
+		}
+		return nil
+	}) == nil
+}
+
+func (c *Chunk) vet(ctx context.Context, q *Question) error {
 	fates, err := c.Fates(ctx, q)
 	for i := 0; err == nil && i < len(fates); i++ {
 		switch fate := &fates[i]; {
@@ -85,7 +96,7 @@ func (c *Chunk) Vet(ctx context.Context, q *Question) error {
 		case fate.Edit != sdk.Drop && c.Records[i].Tombstone:
 		case fate.Edit == sdk.Replace && len(c.Values) > 0 && bytes.Equal(fate.Value, c.Values[i]):
 		default:
-			return ErrWouldChange
+			return errWouldChange
 		}
 	}
 	return err

@@ -24,20 +24,20 @@ type cleaner struct {
 // dispatch starts a pass on each log that needs one, dirtiest first.
 func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 	var candidates []*pass
-	findings := c.findings()
-	for _, f := range findings {
-		if len(f.compaction) == 0 || f.err != nil || !c.cleanerOn() {
+	present := map[*storage.Log]bool{}
+	for _, f := range c.findings() {
+		if present[f.Log] = true; len(f.compaction) == 0 || f.err != nil || !c.cleanerOn() {
 			continue
 		}
-		if t := c.track(f.Log); t.tryTake() {
-			c.prepare(ctx, f, &t.schedule, false)
-			if p := c.newPass(f); t.wants(p) {
+		if t := c.tracks.Of(f.Log); t.TryTake() {
+			c.prepare(ctx, f, &t.State, false)
+			if p := c.newPass(f); t.State.wants(p) {
 				candidates = append(candidates, p)
 			}
-			t.release()
+			t.Release()
 		}
 	}
-	c.forget(findings)
+	c.tracks.Keep(present)
 	slices.SortStableFunc(candidates, func(a, b *pass) int { return cmp.Compare(b.dirtyRatio, a.dirtyRatio) })
 	for _, next := range candidates {
 		if c.compactors.Acquire(ctx) != nil {
@@ -52,7 +52,7 @@ func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 
 // prepare brings the schedule up to date, and rolls the active segment if a pass must reach it.
 func (e *Engine) prepare(ctx context.Context, f *finding, s *schedule, roll bool) {
-	if roll = e.reschedule(ctx, f, s) || roll; !roll {
+	if !e.reschedule(ctx, f, s) && !roll {
 		return
 	}
 	if err := f.Log.Roll(); err != nil && !errors.Is(err, storage.ErrClosed) {
@@ -80,25 +80,25 @@ func (c *cleaner) withHolds(ctx context.Context, candidate *finding) *finding {
 
 // start begins a pass if the log still needs one, now that its holds are known. The pass releases the slot.
 func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *finding) bool {
-	f, t := c.withHolds(ctx, candidate), c.track(candidate.Log)
-	if f == nil || f.failed != nil || !t.tryTake() {
+	f, t := c.withHolds(ctx, candidate), c.tracks.Of(candidate.Log)
+	if f == nil || f.failed != nil || !t.TryTake() {
 		return false
 	}
 	// A partition that failed may plan again while its topic is unhealthy: that is how it recovers.
-	p := c.newPass(f)
-	wanted := f.signature == t.signature && (t.failed || c.stands(f)) && t.wants(p)
+	s, p := &t.State, c.newPass(f)
+	wanted := f.signature == s.signature && (s.failed || c.stands(f)) && s.wants(p)
 	// Retention gets one round's lead, so that a pass neither reads nor merges what is about to go.
-	if t.stoodBack = wanted && !t.failed && !t.stoodBack && f.deletable() > p.offsets.Start && !c.adoptsStart(f); t.stoodBack {
+	if s.stoodBack = wanted && !s.failed && !s.stoodBack && f.deletable() > p.offsets.Start && !c.adoptsStart(f); s.stoodBack {
 		c.retentionBell.Ring()
 	}
-	if !wanted || t.stoodBack {
-		t.release()
+	if !wanted || s.stoodBack {
+		t.Release()
 		return false
 	}
 	work.Go(func() {
 		defer c.compactors.Release()
 		_, err := c.compact(ctx, p, t)
-		if t.release(); errors.Is(err, errOutdated) {
+		if t.Release(); errors.Is(err, errOutdated) {
 			c.cleanerBell.Ring() // The log was passed over while this pass wound down.
 		}
 	})
@@ -112,17 +112,17 @@ func (e *Engine) compact(parent context.Context, p *pass, t *track) (facts.Pass,
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
 	p.cancel = cancel
-	t.running.Store(p)
-	defer t.running.Store(nil)
+	t.Running.Store(p)
+	defer t.Running.Store(nil)
 	e.stopIfOutdated(p) // The change may have come before the handler could see this pass.
 
-	began := time.Now()
+	s, began := &t.State, time.Now()
 	err := p.plan(ctx)
 	if (err == nil || gather.BlamesPolicy(err)) && ctx.Err() == nil {
 		e.health.Report(p.tp.Topic, health.Source(p.tp.Partition), health.Outcome{Signature: p.signature, Err: err})
 	}
 	if err == nil && !e.stands(p.finding) {
-		t.failed, t.due = false, p.now
+		s.failed, s.due = false, p.now
 		return facts.Pass{}, cmp.Or(e.Health(p.tp.Topic), errOutdated)
 	}
 	var stats storage.RewriteStats
@@ -131,26 +131,26 @@ func (e *Engine) compact(parent context.Context, p *pass, t *track) (facts.Pass,
 	}
 	switch {
 	case err == nil:
-		t.finish(p)
+		s.finish(p)
 		e.Logger.Info("compacted a log", "partition", p.tp.String(), "below", p.below, "dropped", p.edits.Removed.Records,
 			"read_bytes", stats.BytesRead, "written_bytes", stats.BytesWritten, "took", time.Since(began))
 	case gaveWay(ctx, err):
-		if t.due = p.now; ctx.Err() != nil {
+		if s.due = p.now; ctx.Err() != nil {
 			err = cmp.Or(context.Cause(parent), errOutdated)
 		}
 		return facts.Pass{}, err
 	default:
-		if !gather.BlamesPolicy(err) && !t.failed {
+		if !gather.BlamesPolicy(err) && !s.failed {
 			e.Logger.Error("compaction failed, and will be tried again", "partition", p.tp.String(), "error", err)
 		}
 		// A log that keeps failing gets a tenth of a thread at most.
-		t.failed, t.retry = true, time.Now().Add(10*time.Since(began))
+		s.failed, s.retry = true, time.Now().Add(10*time.Since(began))
 	}
-	return t.journal.Add(p.summary(), err), err
+	return t.Add(p.summary(), err), err
 }
 
 func (e *Engine) stopIfOutdated(p *pass) {
-	if p != nil && p.cancel != nil && (!e.cleanerOn() || !p.sameAs(e.bind(p.tp.Topic))) {
+	if p.cancel != nil && (!e.cleanerOn() || !p.sameAs(e.bind(p.tp.Topic))) {
 		p.cancel()
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/health"
+	"github.com/klamm/klamm/internal/cleaning/tracks"
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/plugincall"
 	"github.com/klamm/klamm/internal/wake"
@@ -63,7 +64,7 @@ type Engine struct {
 	snapshot *config.Snapshot // What bindings were made from.
 	bindings map[*config.Values]*binding
 
-	tracks  sync.Map     // From *storage.Log to *track.
+	tracks  tracks.Set[schedule, pass]
 	checked atomic.Int64 // When retention last ran.
 	warned  atomic.Bool  // That the cleaner is off.
 }

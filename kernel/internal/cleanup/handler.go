@@ -89,8 +89,8 @@ func (e *Engine) apply(_ context.Context, c sdk.EntityConfig) error {
 	if off := !e.cleanerOn(); !e.warned.Swap(off) && off {
 		e.Logger.Warn(cleanerOff)
 	}
-	for _, t := range e.tracks.Range {
-		e.stopIfOutdated(t.(*track).running.Load())
+	for p := range e.tracks.Running() {
+		e.stopIfOutdated(p)
 	}
 	e.retentionBell.Ring()
 	e.cleanerBell.Ring()

@@ -36,12 +36,12 @@ func (e *Engine) surveyTopic(ctx context.Context, o facts.Order) []*finding {
 // Inspect implements [facts.Engine].
 func (e *Engine) Inspect(ctx context.Context, topic string) (replicas []facts.Replica) {
 	for _, f := range e.surveyTopic(ctx, facts.Order{Topic: topic}) {
-		t, interval := e.track(f.Log), checkInterval.Get(f.values).Milliseconds()
-		s, p := *cmp.Or(t.shown.Load(), &schedule{}), e.newPass(f)
+		t, interval := e.tracks.Of(f.Log), checkInterval.Get(f.values).Milliseconds()
+		s, p := t.Shown(), e.newPass(f)
 		r := facts.Replica{
 			Log: f.Log, Now: p.now, Config: f.facts, Signature: f.signature, Err: cmp.Or(f.failed, e.Health(topic)), FullISR: f.FullISR,
 			Retains: len(f.retention) > 0, Proposed: f.before, Deletable: f.deletable(), Why: f.why, Holds: f.holds,
-			NextCheck: max(e.checked.Load()+interval, p.now), CheckInterval: interval, Passes: t.journal.Passes(),
+			NextCheck: max(e.checked.Load()+interval, p.now), CheckInterval: interval, Passes: t.Passes(),
 			Compacts: len(f.compaction) > 0, CleanerOn: e.cleanerOn(), Cleanable: p.below, DirtyRatio: p.dirtyRatio, Outstanding: f.overrides,
 		}
 		if r.Compacts && r.CleanerOn && r.Err == nil {
@@ -60,8 +60,8 @@ func (e *Engine) Inspect(ctx context.Context, topic string) (replicas []facts.Re
 // Progress implements [facts.Engine].
 func (e *Engine) Progress(topic string) map[int32]facts.Progress {
 	running := map[int32]facts.Progress{}
-	for _, t := range e.tracks.Range {
-		if p := t.(*track).running.Load(); p != nil && p.tp.Topic == topic {
+	for p := range e.tracks.Running() {
+		if p.tp.Topic == topic {
 			running[p.tp.Partition] = facts.Progress{Since: p.now, Bytes: p.bytes, Worked: p.worked.Load()}
 		}
 	}
@@ -113,25 +113,20 @@ func (e *Engine) obey(ctx context.Context, o facts.Order, f *finding, out *facts
 		return err
 	}
 	defer e.compactors.Release()
-	t := e.track(f.Log)
-	select {
-	case t.turn <- struct{}{}:
-		defer t.release()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	t := e.tracks.Of(f.Log)
+	if err := t.Take(ctx); err != nil {
+		return err
 	}
-	if dry {
-		f.pretendRolled = e.reschedule(ctx, f, new(t.schedule)) || o.Roll
-	} else {
-		e.prepare(ctx, f, &t.schedule, o.Roll)
-	}
-	p := e.newPass(f)
-	if p.below <= p.offsets.Start && (dry || !t.failed) {
-		return ill
-	}
+	defer t.Release()
 	run := e.compact
 	if dry {
-		run = rehearse
+		run, f.pretendRolled = rehearse, e.reschedule(ctx, f, new(t.State)) || o.Roll
+	} else {
+		e.prepare(ctx, f, &t.State, o.Roll)
+	}
+	p := e.newPass(f)
+	if p.below <= p.offsets.Start && (dry || !t.State.failed) {
+		return ill
 	}
 	summary, err := run(ctx, p, t)
 	if err == nil {
@@ -142,8 +137,8 @@ func (e *Engine) obey(ctx context.Context, o facts.Order, f *finding, out *facts
 
 // rehearse is a pass that changes nothing.
 func rehearse(ctx context.Context, p *pass, t *track) (facts.Pass, error) {
-	t.running.Store(p)
-	defer t.running.Store(nil)
+	t.Running.Store(p)
+	defer t.Running.Store(nil)
 	err := p.plan(ctx)
 	if err == nil {
 		err = p.Log.Rehearse(ctx, p.offsets.Start, p.rewriting(ctx))

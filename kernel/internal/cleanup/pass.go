@@ -136,19 +136,15 @@ func (p *pass) probe(ctx context.Context) (err error) {
 // vet reports whether the stable records from an offset on are as the policies that override holds want them.
 // No policy sees an aborted record, so if those are suspect, any one counts against it.
 func (p *pass) vet(ctx context.Context, from storage.Offset, suspectAborted bool) bool {
-	p.offsets.Start = max(p.offsets.Start, from)
-	reader, err := gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked)
-	if err != nil || suspectAborted && reader.HasAborts() {
-		return false
-	}
-	return reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, func() (err error) {
-		for _, policy := range p.compaction {
-			if err == nil && policy.Compaction.OverridesHolds {
-				err = reader.Vet(ctx, p.question(&policy))
-			}
+	var questions []*gather.Question
+	for _, policy := range p.compaction {
+		if policy.Compaction.OverridesHolds {
+			questions = append(questions, p.question(&policy))
 		}
-		return err
-	}) == nil
+	}
+	p.offsets.Start = max(p.offsets.Start, from)
+	r, err := gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked)
+	return err == nil && (!suspectAborted || !r.HasAborts()) && r.Vet(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, questions)
 }
 
 func (p *pass) summary() facts.Pass {

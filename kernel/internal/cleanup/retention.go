@@ -72,7 +72,7 @@ func (e *Engine) retain(ctx context.Context) {
 			defer e.deleters.Release()
 			deletion := gather.Deletion(f.Log, before, e.Now().UnixMilli(), f.why)
 			if _, err := e.delete(ctx, f, deletion); err != nil && !gaveWay(ctx, err) {
-				e.track(f.Log).journal.Add(deletion, err)
+				e.tracks.Of(f.Log).Add(deletion, err)
 				e.Logger.Warn("retention deleted nothing, and will try again", "partition", f.tp.String(), "error", err)
 			}
 		})
@@ -164,7 +164,7 @@ func (e *Engine) delete(ctx context.Context, f *finding, deletion facts.Pass) (b
 	if err := f.Log.AdvanceStart(before); err != nil {
 		return false, err
 	}
-	e.track(f.Log).journal.Add(deletion, nil)
+	e.tracks.Of(f.Log).Add(deletion, nil)
 	e.Logger.Info("retention deleted the start of a log", "partition", f.tp.String(), "before", before, "reason", f.why)
 	if e.Moved != nil {
 		e.Moved(f.tp)

@@ -2,59 +2,16 @@ package cleanup
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
+	"github.com/klamm/klamm/internal/cleaning/tracks"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/storage"
 )
 
-// A track is what the engine remembers of one log.
-type track struct {
-	// The schedule belongs to whoever has put a token in turn. Others read its copy in shown.
-	schedule
-	turn    chan struct{}
-	shown   atomic.Pointer[schedule]
-	running atomic.Pointer[pass]
-	journal facts.Journal
-}
-
-func (e *Engine) track(log *storage.Log) *track {
-	t, ok := e.tracks.Load(log)
-	if !ok {
-		t, _ = e.tracks.LoadOrStore(log, &track{turn: make(chan struct{}, 1)})
-	}
-	return t.(*track)
-}
-
-// forget drops the tracks of the logs that have gone.
-func (e *Engine) forget(present []*finding) {
-	logs := map[any]bool{}
-	for _, f := range present {
-		logs[f.Log] = true
-	}
-	for log, t := range e.tracks.Range {
-		if !logs[log] && t.(*track).running.Load() == nil {
-			e.tracks.Delete(log)
-		}
-	}
-}
-
-func (t *track) tryTake() bool {
-	select {
-	case t.turn <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (t *track) release() {
-	t.shown.Store(new(t.schedule))
-	<-t.turn
-}
+type track = tracks.Track[schedule, pass]
 
 // A schedule is what calls for a log's next pass, besides new records.
 type schedule struct {
