@@ -23,8 +23,10 @@ type Disk struct {
 	Now int64 `json:"now"`
 	// TotalBytes and FreeBytes are the file system's, so they count what other
 	// topics and programs use. Both are -1 if it won't tell.
-	TotalBytes int64       `json:"total_bytes"`
-	FreeBytes  int64       `json:"free_bytes"`
+	TotalBytes int64 `json:"total_bytes"`
+	FreeBytes  int64 `json:"free_bytes"`
+	// LogBytes is the size of all the logs in the folder, whether or not their topics have the policy.
+	LogBytes   int64       `json:"log_bytes"`
 	Partitions []Partition `json:"partitions"`
 }
 

@@ -9,8 +9,14 @@ import (
 	"github.com/klamm/klamm/plugins/backends/zookeeper"
 	"github.com/klamm/klamm/plugins/cleanup/compact"
 	deletepolicy "github.com/klamm/klamm/plugins/cleanup/delete"
+	"github.com/klamm/klamm/plugins/cleanup/diskbudget"
+	"github.com/klamm/klamm/plugins/cleanup/highestversion"
+	"github.com/klamm/klamm/plugins/cleanup/keeplast"
+	"github.com/klamm/klamm/plugins/cleanup/ttl"
+	"github.com/klamm/klamm/plugins/cleanup/untilconsumed"
 	"github.com/klamm/klamm/plugins/cluster"
 	"github.com/klamm/klamm/plugins/groups"
+	"github.com/klamm/klamm/plugins/guardrails"
 	"github.com/klamm/klamm/plugins/kafka"
 	"github.com/klamm/klamm/plugins/quotas"
 )
@@ -30,5 +36,11 @@ func modules() []kernel.Module {
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),
+		kernel.Plugin(diskbudget.Plugin),
+		kernel.Plugin(untilconsumed.Plugin),
+		kernel.Plugin(highestversion.Plugin),
+		kernel.Plugin(ttl.Plugin),
+		kernel.Plugin(keeplast.Plugin),
+		kernel.Plugin(guardrails.Plugin),
 	}
 }
