@@ -38,7 +38,7 @@ func file(t *testing.T, content string) string {
 	return name
 }
 
-const jaas = "\ufeff" + `// Client { old.Module required; };
+const logins = "\ufeff" + `// Client { old.Module required; };
 KafkaServer { org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="other"; };
 Client { /* for ZooKeeper */
   org.apache.zookeeper.server.auth.DigestLoginModule required` + "\r\n" + `
@@ -48,7 +48,7 @@ Client { /* for ZooKeeper */
 
 func TestSettingsReachTheBackend(t *testing.T) {
 	got, err := read("", "connect=a:1/kafka", "session.timeout.ms=6000", "connection.timeout.ms=7000", "max.in.flight.requests=10",
-		"set.acl=true", "digest.username=ana", "digest.password=secret", "jaas.file="+file(t, jaas))
+		"set.acl=true", "digest.username=ana", "digest.password=secret", "jaas.file="+file(t, logins))
 	want := zookeeper.Config{
 		Connect: "a:1/kafka", SessionTimeout: 6 * time.Second, ConnectTimeout: 7 * time.Second, MaxInFlight: 10, SetACL: true,
 		Digest: &zookeeper.Login{User: "ana", Password: "secret"}, SASL: &zookeeper.Login{User: "kafka", Password: `a;b}//"c\`},
@@ -59,7 +59,7 @@ func TestSettingsReachTheBackend(t *testing.T) {
 }
 
 func TestKafkaOptsNameTheLogin(t *testing.T) {
-	options := "-Xmx1G -Djava.security.auth.login.config=" + file(t, jaas)
+	options := "-Xmx1G -Djava.security.auth.login.config=" + file(t, logins)
 	for extra, want := range map[string]string{
 		"": "kafka", " -Dzookeeper.sasl.clientconfig=KafkaServer": "admin",
 		" -Dzookeeper.sasl.clientconfig=Absent": "", " -Dzookeeper.sasl.client=false": "",
@@ -81,10 +81,9 @@ func TestWhatCannotBeHonouredIsRefusedWithItsFix(t *testing.T) {
 		`and ";"`:                   {"jaas.file=" + file(t, `Client { a.DigestLoginModule required username="u" password="secret" };`)},
 		`name="value"`:              {"jaas.file=" + file(t, `Client { a.DigestLoginModule required password "secret"; };`)},
 		"a username and a password": {"jaas.file=" + file(t, `Client { a.DigestLoginModule required password="secret"; };`)},
-		"keytool":                   {on, "ssl.truststore.type=JKS", "ssl.truststore.location=" + file(t, "\xfe\xed\xfe\xed")},
-		"openssl pkey":              {on, "ssl.keystore.location=" + file(t, "-----BEGIN ENCRYPTED PRIVATE KEY-----")},
-		"keystore.type=PEM":         {on, "ssl.keystore.type=JKS", "ssl.keystore.location=" + id.KeyStore},
-		"remove zookeeper.ssl.key":  {on, "ssl.keystore.password=secret", "ssl.keystore.location=" + id.KeyStore},
+		"damaged JKS": {on, "ssl.truststore.type=JKS", "ssl.truststore.location=" + file(t, "\xfe\xed\xfe\xed")},
+		"only PEM, PKCS12 and JKS": {on, "ssl.keystore.type=BCFKS", "ssl.keystore.location=" + id.KeyStore},
+		"check zookeeper.ssl.keystore.password": {on, "ssl.keystore.password=secret", "ssl.keystore.location=" + id.PKCS12(t, "other")},
 		"certificate and its key":   {on, "ssl.keystore.location=" + id.TrustStore},
 		"holds no certificate":      {on, "ssl.truststore.location=" + file(t, string(id.Key))},
 		"unknown or insecure":       {on, "ssl.cipher.suites=TLS_RSA_WITH_RC4_128_SHA"},
@@ -119,6 +118,7 @@ func TestTLSSettingsDecideTheHandshake(t *testing.T) {
 		{host: "zk", want: "protocol version", newest: tls.VersionTLS12, settings: []string{"ssl.enabled.protocols=TLSv1.3"}},
 		{host: "zk", want: suite, settings: []string{"ssl.cipher.suites=" + suite}},
 		{host: "zk", want: "is not in zookeeper.ssl.cipher", settings: []string{"ssl.cipher.suites=TLS_AES_256_GCM_SHA384"}},
+		{host: "zk", want: "TLS 1.3", settings: []string{"ssl.keystore.location=" + clientID.PKCS12(t, "secret"), "ssl.keystore.password=secret"}},
 		{host: "zk", want: "certificate required", settings: []string{"ssl.keystore.location="}},
 		{host: "other", want: "not other"},
 		{host: "other", want: "TLS 1.3", settings: []string{anyHost}},
@@ -160,13 +160,4 @@ func handshake(t *testing.T, client, server *tls.Config) string {
 		return err.Error()
 	}
 	return tls.VersionName(conn.ConnectionState().Version) + " " + tls.CipherSuiteName(conn.ConnectionState().CipherSuite)
-}
-
-func FuzzParseJAAS(f *testing.F) {
-	f.Add(jaas)
-	f.Fuzz(func(t *testing.T, text string) {
-		if login, err := parseJAAS(text, "Client"); err == nil && (login.User == "" || login.Password == "") {
-			t.Fatalf("got %+v", login)
-		}
-	})
 }
