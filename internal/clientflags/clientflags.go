@@ -5,10 +5,9 @@ package clientflags
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,12 +44,8 @@ func (f *Flags) Run(ctx context.Context, do func(context.Context, *kgo.Client) e
 	if err != nil {
 		return fmt.Errorf("--command-config %s: %w", f.file, err)
 	}
-	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(configtype.Split(settings.servers)...),
-		kgo.ClientID(settings.clientID),
-		kgo.DialTimeout(dialTimeout),
-		kgo.DisableClientMetrics(),
-	}, opts...)...)
+	common := []kgo.Opt{kgo.SeedBrokers(configtype.Split(settings.servers)...), kgo.ClientID(settings.clientID), kgo.DisableClientMetrics()}
+	client, err := kgo.NewClient(slices.Concat(common, settings.security.options(), opts)...)
 	if err != nil {
 		return fmt.Errorf("--bootstrap-server %q: %w", settings.servers, err)
 	}
@@ -58,11 +53,7 @@ func (f *Flags) Run(ctx context.Context, do func(context.Context, *kgo.Client) e
 	ctx, cancel := context.WithTimeout(ctx, settings.timeout)
 	defer cancel()
 	if err := client.Ping(ctx); err != nil {
-		advice := "is a broker running there?"
-		if errors.Is(err, io.EOF) {
-			advice = "is that a broker's PLAINTEXT port, and not ZooKeeper's?"
-		}
-		return fmt.Errorf("no broker answers at %s (%w); %s", settings.servers, err, advice)
+		return settings.security.explain(ctx, settings.servers, err)
 	}
 	return do(ctx, client)
 }
@@ -70,6 +61,7 @@ func (f *Flags) Run(ctx context.Context, do func(context.Context, *kgo.Client) e
 type settings struct {
 	servers, clientID string
 	timeout           time.Duration
+	security          security
 }
 
 func (f *Flags) read() (s settings, err error) {
@@ -84,10 +76,10 @@ func (f *Flags) read() (s settings, err error) {
 		}
 	}
 	get := func(name string) string { return strings.TrimSpace(file[name]) }
-	if protocol := get("security.protocol"); protocol != "" && !strings.EqualFold(protocol, "PLAINTEXT") {
-		return s, fmt.Errorf("security.protocol is %q, but this build speaks only PLAINTEXT", protocol)
+	s = settings{servers: cmp.Or(f.servers, get("bootstrap.servers"), defaultServer), clientID: cmp.Or(get("client.id"), "klamm"), timeout: defaultTimeout}
+	if s.security, err = readSecurity(file); err != nil {
+		return s, err
 	}
-	s = settings{cmp.Or(f.servers, get("bootstrap.servers"), defaultServer), cmp.Or(get("client.id"), "klamm"), defaultTimeout}
 	if text := get("default.api.timeout.ms"); text != "" {
 		ms, err := strconv.ParseInt(text, 10, 32)
 		if err != nil || ms <= 0 {

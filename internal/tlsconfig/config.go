@@ -125,11 +125,14 @@ func (c *Config) verifyServer(chain []*x509.Certificate, host string) error {
 		options.Intermediates.AddCert(certificate)
 	}
 	leaf := *chain[0]
-	if _, err := leaf.Verify(options); err != nil || c.settings.AnyHost {
+	verified, err := leaf.Verify(options)
+	if err != nil || c.settings.AnyHost {
 		return err
 	}
 	// Java falls back on the common name, and many of Kafka's certificates have nothing else.
-	if len(leaf.DNSNames) == 0 && leaf.Subject.CommonName != "" {
+	// Nothing has held that name against the limits of an issuer, so there must be none.
+	limited := func(c *x509.Certificate) bool { return len(c.PermittedDNSDomains)+len(c.ExcludedDNSDomains) > 0 }
+	if len(leaf.DNSNames) == 0 && leaf.Subject.CommonName != "" && !slices.ContainsFunc(verified[0], limited) {
 		leaf.DNSNames = []string{leaf.Subject.CommonName}
 	}
 	return leaf.VerifyHostname(host)

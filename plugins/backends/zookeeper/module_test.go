@@ -74,21 +74,21 @@ func TestKafkaOptsNameTheLogin(t *testing.T) {
 func TestWhatCannotBeHonouredIsRefusedWithItsFix(t *testing.T) {
 	id, on := testcert.New(t, "broker"), "ssl.client.enable=true"
 	for want, settings := range map[string][]string{
-		"set both":                  {"digest.password=secret"},
-		"no such file":              {"jaas.file=" + filepath.Join(t.TempDir(), "absent")},
-		"no such section":           {"jaas.file=" + file(t, "")},
-		"only with a DigestLogin":   {"jaas.file=" + file(t, `Client { com.sun.security.auth.module.Krb5LoginModule required; };`)},
-		`and ";"`:                   {"jaas.file=" + file(t, `Client { a.DigestLoginModule required username="u" password="secret" };`)},
-		`name="value"`:              {"jaas.file=" + file(t, `Client { a.DigestLoginModule required password "secret"; };`)},
-		"a username and a password": {"jaas.file=" + file(t, `Client { a.DigestLoginModule required password="secret"; };`)},
-		"damaged JKS": {on, "ssl.truststore.type=JKS", "ssl.truststore.location=" + file(t, "\xfe\xed\xfe\xed")},
-		"only PEM, PKCS12 and JKS": {on, "ssl.keystore.type=BCFKS", "ssl.keystore.location=" + id.KeyStore},
+		"set both":                              {"digest.password=secret"},
+		"no such file":                          {"jaas.file=" + filepath.Join(t.TempDir(), "absent")},
+		"no such section":                       {"jaas.file=" + file(t, "")},
+		"only with a DigestLogin":               {"jaas.file=" + file(t, `Client { com.sun.security.auth.module.Krb5LoginModule required; };`)},
+		`and ";"`:                               {"jaas.file=" + file(t, `Client { a.DigestLoginModule required username="u" password="secret" };`)},
+		`name="value"`:                          {"jaas.file=" + file(t, `Client { a.DigestLoginModule required password "secret"; };`)},
+		"a username and a password":             {"jaas.file=" + file(t, `Client { a.DigestLoginModule required password="secret"; };`)},
+		"damaged JKS":                           {on, "ssl.truststore.type=JKS", "ssl.truststore.location=" + file(t, "\xfe\xed\xfe\xed")},
+		"only PEM, PKCS12 and JKS":              {on, "ssl.keystore.type=BCFKS", "ssl.keystore.location=" + id.KeyStore},
 		"check zookeeper.ssl.keystore.password": {on, "ssl.keystore.password=secret", "ssl.keystore.location=" + id.PKCS12(t, "other")},
-		"certificate and its key":   {on, "ssl.keystore.location=" + id.TrustStore},
-		"holds no certificate":      {on, "ssl.truststore.location=" + file(t, string(id.Key))},
-		"unknown or insecure":       {on, "ssl.cipher.suites=TLS_RSA_WITH_RC4_128_SHA"},
-		"no suite for TLSv1.3":      {on, "ssl.protocol=TLSv1.3", "ssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"},
-		"zookeeper.ssl.crl.enable":  {on, "ssl.crl.enable=true"},
+		"certificate and its key":               {on, "ssl.keystore.location=" + id.TrustStore},
+		"holds no certificate":                  {on, "ssl.truststore.location=" + file(t, string(id.Key))},
+		"unknown or insecure":                   {on, "ssl.cipher.suites=TLS_RSA_WITH_RC4_128_SHA"},
+		"no suite for TLSv1.3":                  {on, "ssl.protocol=TLSv1.3", "ssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"},
+		"zookeeper.ssl.crl.enable":              {on, "ssl.crl.enable=true"},
 	} {
 		if _, err := read("", settings...); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q gave %v, want an error with %q and no password", settings, err, want)
