@@ -34,7 +34,7 @@ func TestCompatibilityPageIsFresh(t *testing.T) {
 }
 
 func standardAPIs(t *testing.T) []*api.Entry {
-	settings := config.FromMap(map[string]string{"log.dirs": t.TempDir(), "listeners": "PLAINTEXT://127.0.0.1:0"})
+	settings := config.FromMap(map[string]string{"log.dirs": t.TempDir(), "listeners": "PLAINTEXT://127.0.0.1:0", "admin.listener": "off"})
 	broker, err := kernel.New(settings, modules()...)
 	if err != nil {
 		t.Fatal(err)

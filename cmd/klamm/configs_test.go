@@ -29,7 +29,7 @@ func boot(t *testing.T, file string, overrides ...string) (addr string, log *tes
 	if err := os.WriteFile(moved, regexp.MustCompile(`[a-z]*:9092`).ReplaceAll(text, []byte(addr)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	static, err := config.Load(config.Sources{File: moved, Overrides: append(overrides, "log.dirs="+t.TempDir())})
+	static, err := config.Load(config.Sources{File: moved, Overrides: append(overrides, "log.dirs="+t.TempDir(), "admin.listener=127.0.0.1:0")})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ package main
 import (
 	"github.com/klamm/klamm/cmd/cli"
 	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/plugins/admin"
 	"github.com/klamm/klamm/plugins/backends/embedded"
 	"github.com/klamm/klamm/plugins/backends/memory"
 	"github.com/klamm/klamm/plugins/backends/zookeeper"
@@ -33,6 +34,7 @@ func modules() []kernel.Module {
 		groups.Module,
 		quotas.Module,
 		cluster.Module,
+		admin.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),

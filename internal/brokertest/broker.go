@@ -87,6 +87,9 @@ func newBroker(t testing.TB, o Options, c *Cluster, id metadata.BrokerID) *Broke
 		}
 		b.addr, b.Settings["listeners"] = addr, "PLAINTEXT://"+addr
 	}
+	if b.has("admin") {
+		b.Settings["admin.listener"] = "127.0.0.1:0"
+	}
 	if c != nil {
 		b.Settings["coordination.backend"] = "memory"
 	}
@@ -103,8 +106,10 @@ func newBroker(t testing.TB, o Options, c *Cluster, id metadata.BrokerID) *Broke
 	return b
 }
 
-func (b *Broker) listens() bool {
-	return slices.ContainsFunc(b.options.Modules, func(m kernel.Module) bool { return m.Manifest().Name == "kafka" })
+func (b *Broker) listens() bool { return b.has("kafka") }
+
+func (b *Broker) has(module string) bool {
+	return slices.ContainsFunc(b.options.Modules, func(m kernel.Module) bool { return m.Manifest().Name == module })
 }
 
 // Start returns when the broker is ready.

@@ -41,7 +41,7 @@ func (k Klamm) NewZooKeeperBroker(dir string, id int, connect string, settings .
 }
 
 func (k Klamm) newBroker(dir string, id int, settings []string) (*process.Broker, error) {
-	broker, err := process.NewBroker(fmt.Sprint("Klamm broker ", id), dir, append([]string{fmt.Sprint("broker.id=", id)}, settings...)...)
+	broker, err := process.NewBroker(fmt.Sprint("Klamm broker ", id), dir, append([]string{fmt.Sprint("broker.id=", id), "admin.listener=127.0.0.1:0"}, settings...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -168,7 +169,7 @@ func (rt *Router) serve(w http.ResponseWriter, r *http.Request, route Route, han
 		deadline, control := time.Now().Add(route.Timeout+time.Second), http.NewResponseController(w)
 		_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline)
 		c.Request.Body = http.MaxBytesReader(w, r.Body, int64(route.MaxBytes))
-		err = handle(w, c)
+		err = rt.contained(handle, w, c)
 		if r.Method != http.MethodGet && r.Method != http.MethodHead && !route.Harmless {
 			c.audit(route.Need.Resource, r.PathValue(route.Of), strings.TrimSpace(r.URL.EscapedPath()+" "+c.note), err)
 		}
@@ -180,6 +181,18 @@ func (rt *Router) serve(w http.ResponseWriter, r *http.Request, route Route, han
 	default:
 		WriteError(w, err)
 	}
+}
+
+// contained turns a panic into an error, so that it costs one request and is logged as the bug that it is.
+func (rt *Router) contained(handle Handler, w http.ResponseWriter, c *Call) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			rt.host.Logger().Error("a request caused a panic; this is a bug in the broker",
+				"route", c.route.Pattern, "panic", value, "stack", string(debug.Stack()))
+			err = Errorf(http.StatusInternalServerError, "the broker failed on this request; its log says more")
+		}
+	}()
+	return handle(w, c)
 }
 
 // let fills in the caller, and says why the handler may not run.

@@ -42,7 +42,8 @@ type Provider interface {
 type Options struct {
 	// Settings are the broker's at its start. They are nil in a command, which gives every key its default.
 	Settings *config.Values
-	// CacheDir may not exist yet. It is the runtime's alone, and may be wiped between runs. If it is empty, keep no files.
+	// CacheDir is a log folder, where Kafka tolerates plain files but no folder. The runtime keeps to the names klamm-<kind>-*,
+	// which may be wiped between runs. If it is empty, keep no files.
 	CacheDir string
 	Logger   *slog.Logger
 }
