@@ -92,11 +92,13 @@ func (w *Watch) call(ctx context.Context, v *version, contract, topic string, f 
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
 		}
-		if err == nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = errors.New("it answered after its deadline")
+		deadline, bounded := ctx.Deadline()
+		late := bounded && !time.Now().Before(deadline)
+		if late && (err == nil || errors.Is(err, context.Canceled)) {
+			err = errors.New("it did not answer by its deadline")
 		}
 		// A call that its caller gave up, as at a stop, says nothing of the plugin.
-		if w.record(v, contract, topic, began, err, errors.Is(ctx.Err(), context.Canceled)) {
+		if w.record(v, contract, topic, began, err, ctx.Err() != nil && !late) {
 			w.Log.add(slog.LevelError, fmt.Sprintf("%s failed: %s", contract, err))
 		}
 	}()

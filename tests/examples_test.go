@@ -1,0 +1,145 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klamm/klamm/internal/process"
+	"github.com/klamm/klamm/tests/internal/fixture"
+)
+
+// An example is a plugin's README, and a broker to follow it on.
+type example struct {
+	*testing.T
+	readme, addr string
+	client       *kgo.Client
+}
+
+// follow starts a broker that cleans often, and on which each record has a segment of its own.
+func follow(t *testing.T, folder string, settings ...string) example {
+	t.Parallel()
+	e := example{T: t, readme: filepath.Join("..", folder, "README.md")}
+	e.addr = fixture.Broker(t, append(settings, "log.retention.check.interval.ms=50", "log.cleaner.backoff.ms=50",
+		"log.cleaner.min.cleanable.ratio=0", "log.segment.bytes=130")...).Addr
+	e.client = fixture.Client(t, e.addr, kgo.ProducerBatchCompression(kgo.NoCompression()))
+	return e
+}
+
+// block returns a README's first block of code in a language.
+func block(t *testing.T, readme, language string) string {
+	text, err := os.ReadFile(readme)
+	fixture.Check(t, err)
+	found := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(text)
+	if found == nil {
+		t.Fatalf("%s has no block of %s", readme, language)
+	}
+	return string(found[1])
+}
+
+// run runs the README's commands in a shell, with the pairs of text given replaced.
+func (e example) run(replace ...string) string {
+	return e.shell(strings.NewReplacer(replace...).Replace(block(e.T, e.readme, "sh")))
+}
+
+func (e example) shell(script string) string {
+	const aimed = `klamm() { if [ "$2" = build ]; then "$KLAMM" "$@"; else "$KLAMM" "$@" --bootstrap-server "$BROKER"; fi; }`
+	shell := process.Command(fixture.Context(e), "sh", "-ec", aimed+"\n"+script)
+	shell.Dir, shell.Env = "..", append(os.Environ(), "KLAMM="+string(fixture.Klamm(e)), "BROKER="+e.addr)
+	out, err := process.Output(shell)
+	fixture.Check(e, err)
+	return out
+}
+
+// write makes a topic of records that are each spelled "key=value" or "key=value,header=text", and are so old.
+func (e example) write(topic string, age time.Duration, records string) {
+	fixture.CreateTopic(e, e.addr, topic, 1, 1)
+	for word := range strings.FieldsSeq(records) {
+		pair, header, has := strings.Cut(word, ",")
+		key, value, _ := strings.Cut(pair, "=")
+		r := &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte(value), Timestamp: time.Now().Add(-age)}
+		if name, text, _ := strings.Cut(header, "="); has {
+			r.Headers = []kgo.RecordHeader{{Key: name, Value: []byte(text)}}
+		}
+		fixture.Produce(e, e.client, r)
+	}
+}
+
+func (e example) await(topic, want string) {
+	e.Helper()
+	fixture.Eventually(e, func() error {
+		var words []string
+		for _, r := range fixture.ReadAll(e, e.addr, topic) {
+			words = append(words, fmt.Sprintf("%s=%s", r.Key, r.Value))
+		}
+		if got := strings.Join(words, " "); got != want {
+			return fmt.Errorf("%s has %q, want %q", topic, got, want)
+		}
+		return nil
+	})
+}
+
+func TestExampleOfKeepLast(t *testing.T) {
+	e := follow(t, "plugins/cleanup/keeplast")
+	e.write("prices", 0, "a=1 a=2 b=1 a=3 a=4 last=1")
+	e.run()
+	e.await("prices", "b=1 a=3 a=4 last=1")
+}
+
+func TestExampleOfHighestVersion(t *testing.T) {
+	e := follow(t, "plugins/cleanup/highestversion")
+	e.write("accounts", 0, "a=new,version=7 b=only,version=1 a=late,version=5 last=1")
+	e.run()
+	e.await("accounts", "a=new b=only last=1")
+}
+
+func TestExampleOfTTL(t *testing.T) {
+	e := follow(t, "plugins/cleanup/ttl")
+	e.write("sessions", time.Hour, "a=over,ttl=60000 b=day,ttl=86400000 c=soon,ttl=3601000 d=always")
+	e.run()
+	e.await("sessions", "b=day d=always")
+}
+
+func TestExampleOfUntilConsumed(t *testing.T) {
+	e := follow(t, "plugins/cleanup/untilconsumed", "offsets.topic.num.partitions=1")
+	e.write("orders", 0, "a=1 b=2 c=3 d=4")
+	fixture.Commit(t, e.addr, "billing", "orders", 3)
+	fixture.Commit(t, e.addr, "audit", "orders", 1)
+	e.run()
+	e.await("orders", "b=2 c=3 d=4")
+	fixture.Commit(t, e.addr, "audit", "orders", 4)
+	e.await("orders", "d=4")
+}
+
+func TestExampleOfDiskBudget(t *testing.T) {
+	e := follow(t, "plugins/cleanup/diskbudget")
+	e.write("audit", 2*time.Hour, "a=1 a=2 a=3 a=4") // Each segment takes 70 bytes.
+	e.write("clicks", time.Hour, "c=1 c=2 c=3 c=4")
+	e.run("107374182400", "350", "1073741824", "140")
+	e.await("clicks", "c=2 c=3 c=4")
+	e.await("audit", "a=3 a=4")
+}
+
+func TestExampleOfGuardrails(t *testing.T) {
+	e := follow(t, "plugins/guardrails", strings.Fields(block(t, "../plugins/guardrails/README.md", "properties"))...)
+	admin := kadm.NewClient(e.client)
+	fixture.CreateTopic(t, e.addr, "billing.invoices", 1, 1)
+	_, badName := admin.CreateTopic(t.Context(), 1, 1, nil, "test")
+	_, tooWide := admin.CreateTopic(t.Context(), 65, 1, nil, "shop.carts")
+	_, forever := admin.CreateTopic(t.Context(), 1, 1, map[string]*string{"retention.ms": new("-1")}, "shop.carts")
+	_, deleted := admin.DeleteTopic(t.Context(), "billing.invoices")
+	for i, err := range []error{badName, tooWide, forever, deleted} {
+		if !errors.Is(err, kerr.PolicyViolation) {
+			t.Errorf("change %d: got %v, want it refused", i, err)
+		}
+	}
+}
