@@ -43,10 +43,13 @@ const (
 	// Service has one method, which takes a request and streams log lines and then the reply.
 	// Each message is a google.protobuf.BytesValue.
 	Service, ServiceMethod = "klamm.plugin.v1.Plugin", "Call"
+	// TimeoutKey, in a call's metadata, has the milliseconds until its answer is no longer wanted.
+	TimeoutKey = "klamm-timeout-ms"
 )
 
 // A Transport carries a request to a plugin, and returns what read makes of the reply. It is called concurrently.
-// Neither side keeps the other's bytes, so the reply can be a view of a guest's memory.
+// The reply can be a view of a guest's memory, since read keeps none of it. The request's memory is used again
+// after a success, and never after an error.
 type Transport func(ctx context.Context, request []byte, read func(reply []byte) error) error
 
 // ErrMalformed is wrapped by the error for a reply that breaks the ABI. The plugin's memory may be damaged,

@@ -9,18 +9,24 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/sdk/abi"
 	"github.com/klamm/klamm/sdk/internal/guest"
 )
+
+// window lets a batch of records arrive without a wait for flow control.
+const window = 4 << 20
 
 func serve(p *sdk.Plugin) {
 	if os.Getenv(abi.CookieKey) != abi.CookieValue {
@@ -29,16 +35,17 @@ func serve(p *sdk.Plugin) {
 		os.Exit(2)
 	}
 	go endWithBroker()
+	// go-plugin sends the output over gRPC, which loses what is printed just before a crash.
 	stdout, stderr := os.Stdout, os.Stderr
+	restoreOutput := sync.OnceFunc(func() { os.Stdout, os.Stderr = stdout, stderr })
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: abi.Version, MagicCookieKey: abi.CookieKey, MagicCookieValue: abi.CookieValue},
-		Plugins:         plugin.PluginSet{"policy": &server{plugin: p}},
+		Plugins:         plugin.PluginSet{"policy": &server{plugin: p, onCall: restoreOutput}},
 		Logger:          hclog.New(&hclog.LoggerOptions{Level: hclog.Warn, Output: stderr}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(abi.MaxMessage+16))...)
+			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(abi.MaxMessage+16), grpc.InitialWindowSize(window), grpc.InitialConnWindowSize(window))...)
 		},
 	})
-	os.Stdout, os.Stderr = stdout, stderr
 }
 
 // endWithBroker exits when the lifeline, a pipe that only the broker holds open, ends.
@@ -55,6 +62,7 @@ func endWithBroker() {
 type server struct {
 	plugin.NetRPCUnsupportedPlugin
 	plugin *sdk.Plugin
+	onCall func()
 	guests sync.Pool
 }
 
@@ -71,9 +79,16 @@ func (*server) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.Cl
 }
 
 func (s *server) call(_ any, stream grpc.ServerStream) error {
+	s.onCall()
 	var request wrapperspb.BytesValue
 	if err := stream.RecvMsg(&request); err != nil {
 		return err
+	}
+	ctx := stream.Context()
+	if ms, err := strconv.ParseInt(strings.Join(metadata.ValueFromIncomingContext(ctx, abi.TimeoutKey), ""), 10, 64); err == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(ms)*time.Millisecond)
+		defer cancel()
 	}
 	g, ok := s.guests.Get().(*guest.Guest)
 	if !ok {
@@ -91,7 +106,7 @@ func (s *server) call(_ any, stream grpc.ServerStream) error {
 			abi.Log(sdk.WithLogger(context.Background(), slog.Default()), line)
 		}
 	})
-	reply := g.Answer(sdk.WithLogger(stream.Context(), logger), request.Value)
+	reply := g.Answer(sdk.WithLogger(ctx, logger), request.Value)
 	mu.Lock()
 	defer mu.Unlock()
 	answered = true
