@@ -47,13 +47,13 @@ type child struct {
 	closing sync.RWMutex
 }
 
-func start(ctx context.Context, path string, checksums []string) (*child, error) {
+func start(ctx context.Context, path string, checksums []string, logger *slog.Logger) (*child, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
 	c := &child{}
-	c.logger.Store(sdk.Logger(ctx))
+	c.logger.Store(logger)
 	c.supervisor, err = supervisor.Start(ctx, supervisor.Config{
 		Path: path, Checksums: checksums, Greet: c.greet, Logger: c.logger.Load,
 		Handshake: plugin.HandshakeConfig{ProtocolVersion: abi.Version, MagicCookieKey: abi.CookieKey, MagicCookieValue: abi.CookieValue},
@@ -61,18 +61,18 @@ func start(ctx context.Context, path string, checksums []string) (*child, error)
 	if err != nil {
 		return nil, err
 	}
-	if c.plugin, err = abi.Connect(ctx, c.call); err != nil {
-		c.close()
-		return nil, err
+	if c.plugin, err = abi.Connect(sdk.WithLogger(ctx, logger), c.call); err != nil {
+		return nil, errors.Join(err, c.close())
 	}
 	return c, nil
 }
 
-func (c *child) close() {
+func (c *child) close() error {
 	c.supervisor.Close()
 	c.closing.Lock()
 	defer c.closing.Unlock()
 	c.calls.Wait()
+	return nil
 }
 
 // greet holds each process to the manifest of the first, from which the broker has its keys and the parts of records to send.

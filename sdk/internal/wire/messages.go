@@ -155,6 +155,7 @@ func (c *Coder) Disk(d *sdk.Disk) {
 		c.int64(&d.Now)
 		c.int64(&d.TotalBytes)
 		c.int64(&d.FreeBytes)
+		c.int64(&d.LogBytes)
 		list(c, &topics, (*Coder).topic)
 		list(c, &d.Partitions, func(c *Coder, p *sdk.Partition) {
 			var topic uint32
