@@ -1,0 +1,167 @@
+// Package sandbox runs one WASM plugin: it compiles the module, and calls it in a pool of instances within limits.
+package sandbox
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	wasi "github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
+
+	"github.com/klamm/klamm/plugins/wasm/internal/cache"
+	"github.com/klamm/klamm/plugins/wasm/internal/meter"
+	"github.com/klamm/klamm/sdk/abi"
+)
+
+// The keys that errors tell the operator to raise.
+const (
+	MemoryKey    = "wasm.memory.max.bytes"
+	InstancesKey = "wasm.instances.max"
+)
+
+// Limits are those of one plugin.
+type Limits struct {
+	MemoryBytes int64 // Of each instance.
+	CallTimeout time.Duration
+	Instances   int
+}
+
+// A Compiler makes pools of modules. It is safe for concurrent use.
+type Compiler struct {
+	Limits Limits
+	Cache  *cache.Cache // Nil keeps no files.
+	Logger *slog.Logger
+
+	cold sync.Mutex // Compiling takes a core and hundreds of MB, so modules take turns.
+}
+
+// Compile returns a pool that has no instance yet. The guest finds name as its only argument.
+// wazero's compiler can't be interrupted, so neither can this.
+func (c *Compiler) Compile(ctx context.Context, name string, code []byte) (*Pool, error) {
+	if err := checkFormat(code); err != nil {
+		return nil, err
+	}
+	p, err := c.compile(ctx, code)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkExports(p.module, c.Limits); err != nil {
+		p.close()
+		return nil, err
+	}
+	p.name = name
+	return newPool(p, c.Limits), nil
+}
+
+// compile falls back on the next slower way whenever the cache fails, be it damaged, full or read-only.
+func (c *Compiler) compile(ctx context.Context, code []byte) (*program, error) {
+	sum := sha256.New()
+	meter.Fingerprint(sum)
+	sum.Write(code)
+	key := sum.Sum(nil)
+	if p, err := c.compileOnBench(ctx, key, (*cache.Bench).Restore); err == nil {
+		return p, nil
+	}
+
+	c.cold.Lock()
+	defer c.cold.Unlock()
+	p, err := c.compileOnBench(ctx, key, (*cache.Bench).Restore) // The turn before may have been for the same module.
+	switch {
+	case err == nil:
+		return p, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case !errors.Is(err, errNoCache) && !errors.Is(err, fs.ErrNotExist):
+		c.Logger.Warn("the WASM cache can't be read, so a module is compiled anew", "folder", c.Cache.Dir, "err", err)
+	}
+
+	metered, err := prepare(code)
+	if err != nil {
+		return nil, err
+	}
+	p, cacheErr := c.compileOnBench(ctx, key, func(*cache.Bench) ([]byte, error) { return metered, nil })
+	if cacheErr == nil {
+		return p, nil
+	}
+	if p, err = newProgram(ctx, metered, wazero.NewCompilationCache()); err != nil {
+		return nil, fmt.Errorf("the module is not valid: %.300s: build it again", err)
+	}
+	c.warnUnkept(cacheErr)
+	return p, nil
+}
+
+var errNoCache = errors.New("there is no cache")
+
+func (c *Compiler) compileOnBench(ctx context.Context, key []byte, module func(*cache.Bench) ([]byte, error)) (*program, error) {
+	if c.Cache == nil {
+		return nil, errNoCache
+	}
+	bench, err := c.Cache.Open(key)
+	if err != nil {
+		return nil, err
+	}
+	defer bench.Close()
+	metered, err := module(bench)
+	if err != nil {
+		return nil, err
+	}
+	engine, err := wazero.NewCompilationCacheWithDir(bench.Dir)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newProgram(ctx, metered, engine)
+	if err == nil {
+		c.warnUnkept(bench.Keep(metered))
+	}
+	return p, err
+}
+
+func (c *Compiler) warnUnkept(err error) {
+	if err != nil && !errors.Is(err, errNoCache) {
+		c.Logger.Warn("the WASM cache can't be written, so a module will be compiled again at the next start", "folder", c.Cache.Dir, "err", err)
+	}
+}
+
+// A program is a module's machine code, in a wazero runtime of its own: plugins share nothing.
+type program struct {
+	name    string
+	engine  wazero.CompilationCache
+	runtime wazero.Runtime
+	module  wazero.CompiledModule
+}
+
+// newProgram takes the engine over. It compiles on this goroutine, though wazero's workers would
+// be faster, because a panic in one of those would end the broker.
+func newProgram(ctx context.Context, metered []byte, engine wazero.CompilationCache) (_ *program, err error) {
+	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2).WithDebugInfoEnabled(false).WithCompilationCache(engine)
+	p := &program{engine: engine, runtime: wazero.NewRuntimeWithConfig(ctx, config)}
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("the compiler failed: %v", r)
+		}
+		if err != nil {
+			p.close()
+		}
+	}()
+	if p.module, err = p.runtime.CompileModule(ctx, metered); err != nil {
+		return nil, err
+	}
+	_, wasiErr := wasi.Instantiate(ctx, p.runtime)
+	_, err = p.runtime.NewHostModuleBuilder(abi.ImportModule).NewFunctionBuilder().
+		WithGoModuleFunction(api.GoModuleFunc(hostLog), []api.ValueType{api.ValueTypeI32, api.ValueTypeI32}, nil).
+		Export(abi.ImportLog).Instantiate(ctx)
+	return p, errors.Join(wasiErr, err, meter.Provide(ctx, p.runtime))
+}
+
+// close can't fail, since no file is open.
+func (p *program) close() {
+	_ = p.runtime.Close(context.Background())
+	_ = p.engine.Close(context.Background())
+}
