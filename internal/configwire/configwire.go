@@ -41,6 +41,8 @@ type Response struct {
 	ErrorMessage string     `json:"error_message,omitempty"`
 	History      []Revision `json:"history,omitempty"`
 	Warnings     []string   `json:"warnings,omitempty"`
+	// Restored is the entity of a Restore, if the caller may alter it.
+	Restored sdk.Entity `json:"restored,omitzero"`
 }
 
 // A Revision is one change to one entity.

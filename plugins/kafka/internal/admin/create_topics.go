@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/kernel"
@@ -64,11 +65,13 @@ func (s *service) createTopic(ctx context.Context, c *api.Call, t kmsg.CreateTop
 		return err
 	}
 	row.TopicID = created.ID
-	if row.ConfigErrorCode = api.Code(c.Authorize(api.Topic(kernel.DescribeConfigs), t.Topic)); row.ConfigErrorCode == 0 {
-		row.NumPartitions, row.ReplicationFactor = created.Partitions, created.ReplicationFactor
-		if c.Version >= 5 {
-			s.describeConfig(t.Topic, created.Config, row)
-		}
+	if !c.Allows(api.Topic(kernel.DescribeConfigs), t.Topic) {
+		row.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return nil
+	}
+	row.NumPartitions, row.ReplicationFactor = created.Partitions, created.ReplicationFactor
+	if c.Version >= 5 {
+		s.describeConfig(t.Topic, created.Config, row)
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func (s *service) deleteTopic(ctx context.Context, c *api.Call, d *doomedTopic) 
 		}
 		name = topic.Name
 	}
-	mayDelete := c.Allows(api.Cluster(kernel.Delete), "") || c.Allows(api.Topic(kernel.Delete), name)
+	mayDelete := c.Allows(api.Cluster(kernel.Delete), "") || c.Authorize(api.Topic(kernel.Delete), name) == nil
 	if !mayDelete && !c.Allows(api.Topic(kernel.Describe), name) {
 		return kerr.TopicAuthorizationFailed
 	}

@@ -77,7 +77,7 @@ func (s service) alter(c *api.Call, req *kmsg.IncrementalAlterConfigsRequest, re
 		}
 		if extension, extended := configwire.Get[configwire.Request](&req.UnknownTags); extended {
 			if extension.Restore != nil {
-				report(&answer, s.restore(ctx, c, *extension.Restore, change))
+				report(&answer, s.restore(ctx, c, *extension.Restore, change, &answer.Restored))
 			}
 			configwire.Put(&resp.UnknownTags, answer)
 		}

@@ -46,7 +46,7 @@ func (s service) entity(c *api.Call, op kernel.Operation, r resource) (sdk.Entit
 	if r.kind == kmsg.ConfigResourceTypeTopic {
 		e.Kind = sdk.TopicEntity
 	}
-	if err := authorize(c, op, e); err != nil {
+	if err := c.Authorize(rightTo(op, e)); err != nil {
 		return e, err
 	}
 	self := strconv.Itoa(int(s.host.ID()))
@@ -62,9 +62,9 @@ func (s service) entity(c *api.Call, op kernel.Operation, r resource) (sdk.Entit
 	return e, api.Errorf(kerr.InvalidRequest, "Unsupported resource type %d: Klamm has config for topics, brokers and broker loggers", r.kind)
 }
 
-func authorize(c *api.Call, op kernel.Operation, e sdk.Entity) error {
+func rightTo(op kernel.Operation, e sdk.Entity) (need api.Need, name string) {
 	if e.Kind == sdk.TopicEntity {
-		return c.Authorize(api.Topic(op), e.Name)
+		return api.Topic(op), e.Name
 	}
-	return c.Authorize(api.Cluster(op), "")
+	return api.Cluster(op), ""
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/sdk"
 )
 
 // history returns the changes to the entities whose config the caller may describe.
@@ -17,7 +18,7 @@ func (s service) history(ctx context.Context, c *api.Call) (answer configwire.Re
 	history, err := s.host.Config().History(ctx)
 	report(&answer, err)
 	for _, r := range history {
-		if authorize(c, kernel.DescribeConfigs, r.Entity) != nil {
+		if !c.Allows(rightTo(kernel.DescribeConfigs, r.Entity)) {
 			continue
 		}
 		revision := configwire.Revision{Number: r.Number, Time: r.Time.UTC(), Principal: r.Principal, Note: r.Note, Entity: r.Entity}
@@ -29,7 +30,7 @@ func (s service) history(ctx context.Context, c *api.Call) (answer configwire.Re
 	return answer
 }
 
-func (s service) restore(ctx context.Context, c *api.Call, asked configwire.Restore, change config.Change) error {
+func (s service) restore(ctx context.Context, c *api.Call, asked configwire.Restore, change config.Change, restored *sdk.Entity) error {
 	live := s.host.Config()
 	history, err := live.History(ctx)
 	if err != nil {
@@ -39,9 +40,10 @@ func (s service) restore(ctx context.Context, c *api.Call, asked configwire.Rest
 	if at < 0 {
 		return api.Errorf(kerr.InvalidRequest, "the history has no change %d; it keeps the last %d", asked.Number, config.MaxHistory)
 	}
-	if err := authorize(c, kernel.AlterConfigs, history[at].Entity); err != nil {
+	if err := c.Authorize(rightTo(kernel.AlterConfigs, history[at].Entity)); err != nil {
 		return err
 	}
+	*restored = history[at].Entity
 	for name, value := range asked.Set {
 		change.Edits = append(change.Edits, config.Edit{Key: name, Value: value})
 	}

@@ -37,6 +37,7 @@ func New() *cobra.Command {
 		Example: `  klamm configs --topic orders --alter --add-config retention.ms=86400000
   klamm configs --entity-type brokers --entity-default --describe
   klamm configs --user ana --alter --add-config producer_byte_rate=1048576
+  klamm configs --user ana --alter --add-config 'SCRAM-SHA-512=[password=secret]'
   klamm configs --topic orders --explain retention.ms
   klamm configs --history
   klamm configs --rollback 12`,

@@ -120,7 +120,7 @@ func (s *session) alterQuotas(ctx context.Context, t target, e edits) error {
 	for _, key := range slices.Sorted(maps.Keys(e.set)) {
 		value, err := strconv.ParseFloat(strings.TrimSpace(e.set[key]), 64)
 		if err != nil {
-			return fmt.Errorf("the value of %q is not a number; %s take only quotas, such as producer_byte_rate=1048576", key, t[0].kind)
+			return fmt.Errorf("the value of %q is not a number; %s take quotas, such as producer_byte_rate=1048576, and users also SCRAM-SHA-256 and SCRAM-SHA-512", key, t[0].kind)
 		}
 		entry.Ops = append(entry.Ops, kmsg.AlterClientQuotasRequestEntryOp{Key: key, Value: value})
 	}

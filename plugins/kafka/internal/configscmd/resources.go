@@ -104,7 +104,10 @@ func (s *session) fetch(ctx context.Context, p part, names []string, origins boo
 
 func (s *session) describe(ctx context.Context, t target, all bool) error {
 	if t.isQuota() {
-		return s.describeQuotas(ctx, t)
+		if err := s.describeQuotas(ctx, t); err != nil || !t.hasCredentials() {
+			return err
+		}
+		return s.describeCredentials(ctx, t)
 	}
 	p := t[0]
 	names, err := s.names(ctx, p.kind)
@@ -184,7 +187,9 @@ func printable(s string) string {
 
 func (s *session) alter(ctx context.Context, t target, e edits) error {
 	alter := s.alterResource
-	if t.isQuota() {
+	if slices.ContainsFunc(e.keys(), isCredential) {
+		alter = s.alterCredentials
+	} else if t.isQuota() {
 		alter = s.alterQuotas
 	}
 	if err := alter(ctx, t, e); err != nil {

@@ -24,7 +24,7 @@ type askedTopic struct {
 // A metadataCall is one Metadata request. Its reply comes from a single image.
 type metadataCall struct {
 	*api.Call
-	host *kernel.Host
+	*service
 	req  *kmsg.MetadataRequest
 	resp *kmsg.MetadataResponse
 	// absent says why a topic that was to be created isn't there.
@@ -32,7 +32,7 @@ type metadataCall struct {
 }
 
 func (s *service) metadata(c *api.Call, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) api.Completion {
-	m := &metadataCall{Call: c, host: s.host, req: req, resp: resp}
+	m := &metadataCall{Call: c, service: s, req: req, resp: resp}
 	image := s.host.Image()
 	asked := m.asked(image)
 	var missing []string
@@ -103,14 +103,15 @@ func (m *metadataCall) createOne(ctx context.Context, name string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var denied error
-	if !m.Allows(api.Cluster(kernel.Create), "") {
-		denied = m.Authorize(api.Topic(kernel.Create), name)
-	}
-	// While auto-creation is off, a missing topic is unknown to everyone, whatever their rights.
-	err := m.host.Admin().AutoCreateTopic(ctx, kernel.Caller{Principal: m.Principal, ValidateOnly: denied != nil}, name)
-	if denied != nil && !errors.Is(err, refusal.UnknownTopic) {
-		return denied
+	allowed := m.Allows(api.Cluster(kernel.Create), "") || m.Allows(api.Topic(kernel.Create), name)
+	err := m.host.Admin().AutoCreateTopic(ctx, kernel.Caller{Principal: m.Principal, ValidateOnly: !allowed}, name)
+	switch {
+	case errors.Is(err, refusal.UnknownTopic):
+		// While auto-creation is off, a missing topic is unknown to everyone, whatever their rights.
+	case !allowed:
+		return m.Authorize(api.Topic(kernel.Create), name)
+	default:
+		m.table.Audit(api.Event{Caller: m.Caller, Action: "AutoCreateTopic", Resource: kernel.TopicResource, Name: name, Err: err})
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package users
 
 import (
 	"github.com/klamm/klamm/internal/scramcred"
+	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/sdk"
 )
@@ -19,6 +20,9 @@ const (
 	SHA512 = scramcred.SHA512
 )
 
+// Resource is what the audit log calls a user.
+const Resource kernel.ResourceType = "User"
+
 // These keys have no check: a value that fails one would leave the last good password in force.
 var (
 	sha256Key = config.Password(string(SHA256), "", "A user's credential for SCRAM-SHA-256.", config.On(sdk.UserEntity))
@@ -26,17 +30,20 @@ var (
 )
 
 // Keys returns the package's settings.
-func Keys() []config.Declared { return []config.Declared{sha256Key, sha512Key} }
+func Keys() []config.Declared { return []config.Declared{sha256Key, sha512Key, firstUsers} }
 
 // Lookup returns a user's credential. A user whose credential is unreadable has none.
 func Lookup(s *config.Snapshot, m Mechanism, name string) (Credential, bool) {
-	key := sha256Key
-	if m == SHA512 {
-		key = sha512Key
-	}
 	// The empty name stands for the default user, who has quotas and can't log in.
-	c, err := scramcred.Decode(key.Get(s.Of(entity(name))))
+	c, err := scramcred.Decode(keyOf(m).Get(s.Of(entity(name))))
 	return c, err == nil && name != ""
+}
+
+func keyOf(m Mechanism) config.Key[string] {
+	if m == SHA256 {
+		return sha256Key
+	}
+	return sha512Key
 }
 
 func entity(name string) sdk.Entity { return sdk.Entity{Kind: sdk.UserEntity, Name: name} }
