@@ -20,6 +20,7 @@ import (
 	"github.com/klamm/klamm/plugins/guardrails"
 	"github.com/klamm/klamm/plugins/kafka"
 	"github.com/klamm/klamm/plugins/quotas"
+	"github.com/klamm/klamm/plugins/security"
 )
 
 func main() { cli.Main(modules()...) }
@@ -33,6 +34,7 @@ func modules() []kernel.Module {
 		kafka.Module,
 		groups.Module,
 		quotas.Module,
+		security.Module,
 		cluster.Module,
 		admin.Module,
 

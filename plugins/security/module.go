@@ -1,0 +1,26 @@
+// Package security is the module that decides who a caller is and what they may do.
+package security
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/plugins/kafka/api"
+)
+
+// Module brings ACLs, SCRAM users and the audit log.
+var Module kernel.Module = module{}
+
+type module struct{}
+
+func (module) Manifest() kernel.Manifest {
+	return kernel.Manifest{Name: "security", Needs: []string{"kafka"}, Keys: accessKeys()}
+}
+
+// Commands returns the module's part of the command line.
+func (module) Commands() []*cobra.Command { return accessCommands() }
+
+func (module) Open(h *kernel.Host) error {
+	table, _ := kernel.Lookup[*api.Table](h)
+	return openAccess(h, table)
+}
