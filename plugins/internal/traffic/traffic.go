@@ -26,6 +26,7 @@ func (c *counter) read() Counts {
 
 // Counters are safe for concurrent use. A topic without traffic costs them nothing.
 type Counters struct {
+	refusals
 	image  func() *metadata.Image
 	total  counter
 	topics sync.Map // from name to *counter
