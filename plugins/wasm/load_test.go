@@ -2,6 +2,8 @@ package wasm
 
 import (
 	"bytes"
+	"encoding/binary"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -145,6 +147,28 @@ func TestDamagedCacheIsMadeAnew(t *testing.T) {
 	}
 	if !strings.Contains(r.log.String(), "damaged") {
 		t.Errorf("the log has %s", r.log)
+	}
+}
+
+// Another processor or version of wazero looks for the code under another name, and compiles the outline instead.
+func TestEntryOfAnotherMachineIsMadeAnew(t *testing.T) {
+	r, code := newRig(t, t.TempDir()), handmade("moved").Module().Assemble()
+	r.load(code)
+	files := cached(t, r.Cache.Dir)
+	machineCode, _ := os.ReadFile(filepath.Join(r.Cache.Dir, files[0].Name()))
+	path := filepath.Join(r.Cache.Dir, files[1].Name())
+	whole, _ := os.ReadFile(path)
+
+	moved := bytes.Replace(whole, []byte("wazero-"), []byte("wazero+"), 1)
+	binary.BigEndian.PutUint32(moved, crc32.Checksum(slices.Concat(moved[4:], machineCode), crc32.MakeTable(crc32.Castagnoli)))
+	if err := os.WriteFile(path, moved, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.ask(t.Context(), r.load(code), "t", ""); err != nil {
+		t.Error(err)
+	}
+	if mended, _ := os.ReadFile(path); !bytes.Equal(mended, whole) || r.log.String() != "" {
+		t.Errorf("the entry is %q, and the log has %s", mended, r.log)
 	}
 }
 

@@ -51,7 +51,11 @@ func (module) OpenRuntime(o runtimes.Options) (runtimes.Runtime, error) {
 		Instances:   int(instances.Get(o.Settings)),
 	}}
 	if o.CacheDir != "" {
-		files := cache.Cache{Dir: o.CacheDir, MaxBytes: cacheBytes.Get(o.Settings)}
+		dir, err := filepath.Abs(o.CacheDir)
+		if err != nil {
+			return nil, err
+		}
+		files := cache.Cache{Dir: dir, MaxBytes: cacheBytes.Get(o.Settings)}
 		if err := files.Trim(); err != nil {
 			o.Logger.Warn("the WASM cache can't be trimmed", "err", err)
 		}

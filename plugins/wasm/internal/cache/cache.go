@@ -1,11 +1,13 @@
-// Package cache keeps metered modules and their machine code in a log folder.
+// Package cache keeps the machine code of modules in a log folder.
 //
 // Kafka refuses to start with a folder there that is not a partition's, and ignores files. So an entry is two files:
 //
-//	klamm-wasm-<key>.code     what wazero wrote
-//	klamm-wasm-<key>.module   a checksum of both files, the path that wazero gave its file, a zero, the metered module
+//	klamm-wasm-<key>.code      what wazero wrote when it compiled the module
+//	klamm-wasm-<key>.outline   a checksum of both files, the path at which wazero looks for the outline's code, a zero, the outline
 //
-// wazero insists on a folder, and is lent one for as long as it compiles.
+// wazero validates a module before it looks for its machine code, which would be half the time of a load. So it is
+// shown the module's outline, whose functions are empty, and finds the whole module's code in place of the outline's.
+// It insists on a folder, and is lent one for as long as it compiles.
 package cache
 
 import (
@@ -25,84 +27,91 @@ import (
 )
 
 const (
-	prefix       = "klamm-wasm-"
-	codeSuffix   = ".code"
-	moduleSuffix = ".module"
+	prefix        = "klamm-wasm-"
+	codeSuffix    = ".code"
+	outlineSuffix = ".outline"
 )
 
-// ErrDamaged is an entry that is not as it was written.
-var ErrDamaged = errors.New("a cached module is damaged")
+var (
+	// ErrMiss says that there is no entry, or none for this processor and this version of wazero.
+	ErrMiss    = errors.New("the module is not in the cache")
+	errDamaged = errors.New("a cached module is damaged")
+)
 
 // A Cache is safe for concurrent use. It touches no files in Dir but its own.
 type Cache struct {
-	Dir      string
+	Dir      string // An absolute path.
 	MaxBytes int64
 }
 
-// A Bench is a folder for wazero's own cache, for the compilation of one module.
-type Bench struct {
-	Dir   string
-	cache Cache
-	stem  string // The entry's path without a suffix.
-}
+// A Compile compiles a module with dir as the folder of wazero's cache.
+type Compile func(dir string, module []byte) error
 
-// Open returns an empty bench for the entry with that key.
-func (c Cache) Open(key []byte) (*Bench, error) {
-	dir, err := filepath.Abs(c.Dir)
-	if err != nil {
-		return nil, err
-	}
-	// It is named as a deleted partition is, so that Klamm and Kafka both clear away one that a crash leaves behind.
-	var unique [16]byte
-	rand.Read(unique[:])
-	b := &Bench{
-		Dir:   filepath.Join(dir, fmt.Sprintf("%s0.%x-delete", prefix, unique)),
-		cache: c,
-		stem:  filepath.Join(dir, fmt.Sprintf("%s%x", prefix, key)),
-	}
-	return b, os.MkdirAll(b.Dir, 0o700)
-}
-
-// Close removes the bench.
-func (b *Bench) Close() error { return os.RemoveAll(b.Dir) }
-
-// Restore puts the entry's machine code where wazero will look for it, and returns the metered module.
-// If there is no entry, the error is [fs.ErrNotExist].
-func (b *Bench) Restore() ([]byte, error) {
-	file, err := os.ReadFile(b.stem + moduleSuffix)
-	if err != nil {
-		return nil, err
-	}
-	if len(file) < crc32.Size {
-		return nil, ErrDamaged
-	}
-	// wazero's own checksum leaves out where its functions begin.
-	sum, err := checksum(b.stem+codeSuffix, file[crc32.Size:])
-	if err != nil {
-		return nil, err
-	}
-	path, module, _ := bytes.Cut(file[crc32.Size:], []byte{0})
-	if sum != binary.BigEndian.Uint32(file) || !filepath.IsLocal(string(path)) {
-		return nil, ErrDamaged
-	}
-	link, now := filepath.Join(b.Dir, string(path)), time.Now()
-	_ = os.Chtimes(b.stem+moduleSuffix, now, now) // At worst it is evicted early.
-	return module, errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(b.stem+codeSuffix, link))
-}
-
-// Keep makes an entry of the module and of the machine code that wazero has written, if it has: for a new
-// module, or with a new processor or version of itself. Nothing is synced, since damage is noticed.
-func (b *Bench) Keep(module []byte) error {
-	written, err := fs.Glob(os.DirFS(b.Dir), "*/*")
-	written = slices.DeleteFunc(written, func(path string) bool {
-		info, err := os.Lstat(filepath.Join(b.Dir, path))
-		return err != nil || !info.Mode().IsRegular()
-	})
-	if len(written) != 1 {
+// Load has compile load the entry's machine code. After an error, whatever that made must be thrown away.
+func (c Cache) Load(key []byte, compile Compile) error {
+	path, outline, err := c.read(key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrMiss
+	} else if err != nil {
 		return err
 	}
-	code, draft := filepath.Join(b.Dir, written[0]), filepath.Join(b.Dir, moduleSuffix)
-	file := slices.Concat(make([]byte, crc32.Size), []byte(written[0]), []byte{0}, module)
+	dir := c.scratch()
+	defer os.RemoveAll(dir)
+	link := filepath.Join(dir, path)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(c.path(key, codeSuffix), link)); err != nil {
+		return err
+	}
+	if err := compile(dir, outline); err != nil {
+		return err
+	}
+	if written(dir) != "" {
+		return ErrMiss // wazero has compiled the outline itself.
+	}
+	_ = os.Chtimes(c.path(key, outlineSuffix), time.Time{}, time.Now()) // At worst it is evicted early.
+	return nil
+}
+
+func (c Cache) read(key []byte) (path string, outline []byte, _ error) {
+	file, err := os.ReadFile(c.path(key, outlineSuffix))
+	if err != nil {
+		return "", nil, err
+	}
+	if len(file) < crc32.Size {
+		return "", nil, errDamaged
+	}
+	// wazero's own checksum leaves out where its functions begin.
+	sum, err := checksum(c.path(key, codeSuffix), file[crc32.Size:])
+	if err != nil {
+		return "", nil, err
+	}
+	name, outline, _ := bytes.Cut(file[crc32.Size:], []byte{0})
+	if sum != binary.BigEndian.Uint32(file) || !filepath.IsLocal(string(name)) {
+		return "", nil, errDamaged
+	}
+	return string(name), outline, nil
+}
+
+// Store has compile compile the outline and then the module, and makes an entry of them.
+// It syncs nothing, since damage is noticed.
+func (c Cache) Store(key, module, outline []byte, compile Compile) error {
+	dir := c.scratch()
+	defer os.RemoveAll(dir)
+	if err := compile(dir, outline); err != nil {
+		return err
+	}
+	path := written(dir)
+	if path == "" {
+		return errors.New("wazero has no compiler for this machine")
+	}
+	if err := os.Remove(filepath.Join(dir, path)); err != nil {
+		return err
+	}
+	if err := compile(dir, module); err != nil {
+		return err
+	}
+
+	code, draft := filepath.Join(dir, written(dir)), filepath.Join(dir, outlineSuffix)
+	file := slices.Concat(make([]byte, crc32.Size), []byte(path), []byte{0}, outline)
 	sum, err := checksum(code, file[crc32.Size:])
 	if err != nil {
 		return err
@@ -111,7 +120,29 @@ func (b *Bench) Keep(module []byte) error {
 	if err := os.WriteFile(draft, file, 0o600); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(code, b.stem+codeSuffix), os.Rename(draft, b.stem+moduleSuffix), b.cache.Trim())
+	return errors.Join(os.Rename(code, c.path(key, codeSuffix)), os.Rename(draft, c.path(key, outlineSuffix)), c.Trim())
+}
+
+func (c Cache) path(key []byte, suffix string) string {
+	return filepath.Join(c.Dir, fmt.Sprintf("%s%x%s", prefix, key, suffix))
+}
+
+// scratch names a new folder as a deleted partition is named, so that Klamm and Kafka both clear away one that a crash leaves behind.
+func (c Cache) scratch() string {
+	var unique [16]byte
+	rand.Read(unique[:])
+	return filepath.Join(c.Dir, fmt.Sprintf("%s0.%x-delete", prefix, unique))
+}
+
+// written returns the path, within dir, of the file that wazero has written there, if any.
+func written(dir string) string {
+	paths, _ := fs.Glob(os.DirFS(dir), "*/*")
+	for _, path := range paths {
+		if info, err := os.Lstat(filepath.Join(dir, path)); err == nil && info.Mode().IsRegular() {
+			return path
+		}
+	}
+	return ""
 }
 
 func checksum(codePath string, rest []byte) (uint32, error) {
@@ -141,7 +172,7 @@ func (c Cache) Trim() error {
 	byKey := map[string]*entry{}
 	for _, file := range files {
 		name, suffix := file.Name(), filepath.Ext(file.Name())
-		if !strings.HasPrefix(name, prefix) || suffix != codeSuffix && suffix != moduleSuffix {
+		if !strings.HasPrefix(name, prefix) || suffix != codeSuffix && suffix != outlineSuffix {
 			continue
 		}
 		info, err := file.Info()

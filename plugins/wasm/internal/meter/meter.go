@@ -42,7 +42,9 @@ var ErrTooDeep = errors.New("its calls nest too deeply")
 
 // A Module is a rewritten module, and what the original asked for and offered.
 type Module struct {
-	Binary  []byte
+	Binary []byte
+	// Outline is Binary with a trap for the code of each function: all that is needed beside its machine code.
+	Outline []byte
 	Imports []Import
 	// Exports are the names of the functions that it exports.
 	Exports []string
@@ -59,7 +61,9 @@ func Rewrite(binary []byte) (Module, error) {
 		return Module{}, err
 	}
 	m.addMeter()
-	return Module{Binary: m.write(), Imports: m.imports, Exports: m.exports}, nil
+	metered := m.write()
+	m.hollow()
+	return Module{Binary: metered, Outline: m.write(), Imports: m.imports, Exports: m.exports}, nil
 }
 
 // Provide adds to a runtime what rewritten modules import. A call that is stopped returns an error

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -179,6 +180,23 @@ func TestPaddedOpcodeIsWrittenShort(t *testing.T) {
 	}
 	if padded, short := load(0x80, 0x00), load(0x00); !bytes.Equal(padded, short) {
 		t.Errorf("got  %x\nwant %x", padded, short)
+	}
+}
+
+func TestJoinedSegmentsLeaveTheSameMemory(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 {
+		segments, address := asm.Code{6}, int32(100)
+		for range segments[0] {
+			address += random.Int32N(100) - 12 // Some lie before the last, or overlap it.
+			segments = asm.Seq(segments, asm.Code{0}, asm.Const(address), asm.Code{opEnd, 3, 1, 2, byte(address)})
+		}
+		binary := asm.Seq([]byte(preamble), asm.Section(memorySection, asm.Code{1, 0, 1}),
+			asm.Section(exportSection, []byte("\x01\x06memory\x02\x00")), asm.Section(dataSection, segments))
+		m, err := Rewrite(binary)
+		if err != nil || compare(t, binary, m) != nil {
+			t.Fatalf("%x: %v", binary, err)
+		}
 	}
 }
 

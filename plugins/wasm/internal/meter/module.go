@@ -60,6 +60,7 @@ type signature struct{ params, results []byte }
 type module struct {
 	types               []signature
 	functions           []uint32 // The type of each.
+	importsMemory       bool
 	importedFunctions   int
 	tables, globals     int
 	elements, allLocals int // Towards their bounds.
@@ -136,7 +137,7 @@ func (m *module) readSection(id byte, r *reader) {
 		f := function{module: m, resultTypes: map[string]uint32{}}
 		each(len(m.functions)-m.importedFunctions, "function bodies", f.rewrite)
 	case dataSection:
-		each(maxSegments, "data segments", m.readData)
+		m.readData(r)
 	}
 }
 
@@ -178,6 +179,7 @@ func (m *module) readImport(r *reader, w *writer) {
 		m.readTable(r, w)
 	case memoryKind:
 		readMemory(r, w)
+		m.importsMemory = true
 	case globalKind:
 		w.bytes(r.valueType(), r.byte())
 		m.globals++
@@ -276,6 +278,15 @@ func (m *module) readNames(section *reader) {
 	if !section.ok() {
 		m.names = list{}
 	}
+}
+
+// hollow replaces the code of every function with a trap.
+func (m *module) hollow() {
+	var code list
+	for range m.lists[codeSection].count {
+		code.add().part([]byte{0, opUnreachable, opEnd})
+	}
+	m.lists[codeSection] = code
 }
 
 func (m *module) write() []byte {

@@ -35,7 +35,50 @@ func (m *module) readElements(r *reader, w *writer) {
 	}
 }
 
-func (m *module) readData(r *reader, w *writer) {
+// maxGap is the most zeros that are put between two data segments to make one of them.
+const maxGap = 64
+
+// readData joins segments that nearly touch. Go's linker makes one for every run of bytes that are not
+// zero, and their tens of thousands would be most of the time that an instance takes to start.
+func (m *module) readData(r *reader) {
+	out := &m.lists[dataSection]
+	var joined writer
+	var start int64
+	flush := func() {
+		if joined != nil {
+			w := out.add()
+			w.u32(0)
+			w.constant(int32(start))
+			w.bytes(opEnd)
+			w.part(joined)
+		}
+		joined = nil
+	}
+
+	// A gap must be known to hold zeros, and no instruction may name a segment, as it can only once they are counted.
+	joinable := !m.importsMemory && m.numbers[dataCountSection] == nil
+	for n := r.count(maxSegments, "data segments"); n > 0 && r.ok(); n-- {
+		ahead := *r
+		ahead.err = new(error)
+		plain := ahead.u32() == 0 && ahead.byte() == opI32Const
+		address := ahead.signed(32)
+		gap := address - start - int64(len(joined))
+		if joinable = joinable && plain && ahead.byte() == opEnd && ahead.ok() && gap >= 0; !joinable {
+			flush()
+			m.copyData(r, out.add())
+			continue
+		}
+		if joined == nil || gap > maxGap {
+			flush()
+			joined, start, gap = writer{}, address, 0
+		}
+		r.rest = ahead.rest
+		joined = append(append(joined, make([]byte, gap)...), r.part().rest...)
+	}
+	flush()
+}
+
+func (m *module) copyData(r *reader, w *writer) {
 	flags := r.index(explicitTarget+1, "kind of data segment")
 	w.u32(flags)
 	if flags == explicitTarget {

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"sync"
 	"time"
@@ -60,72 +59,70 @@ func (c *Compiler) Compile(ctx context.Context, name string, code []byte) (*Pool
 	return newPool(p, c.Limits), nil
 }
 
-// compile falls back on the next slower way whenever the cache fails, be it damaged, full or read-only.
+// compile does without the cache whenever that fails, be it damaged, full or read-only.
 func (c *Compiler) compile(ctx context.Context, code []byte) (*program, error) {
 	sum := sha256.New()
 	meter.Fingerprint(sum)
 	sum.Write(code)
 	key := sum.Sum(nil)
-	if p, err := c.compileOnBench(ctx, key, (*cache.Bench).Restore); err == nil {
+	if p, err := c.load(ctx, key); err == nil {
 		return p, nil
 	}
 
 	c.cold.Lock()
 	defer c.cold.Unlock()
-	p, err := c.compileOnBench(ctx, key, (*cache.Bench).Restore) // The turn before may have been for the same module.
-	switch {
+	switch p, err := c.load(ctx, key); { // The turn before may have been for the same module.
 	case err == nil:
 		return p, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
-	case !errors.Is(err, errNoCache) && !errors.Is(err, fs.ErrNotExist):
+	case !errors.Is(err, cache.ErrMiss):
 		c.Logger.Warn("the WASM cache can't be read, so a module is compiled anew", "folder", c.Cache.Dir, "err", err)
 	}
 
-	metered, err := prepare(code)
+	m, err := prepare(code)
 	if err != nil {
 		return nil, err
 	}
-	p, cacheErr := c.compileOnBench(ctx, key, func(*cache.Bench) ([]byte, error) { return metered, nil })
-	if cacheErr == nil {
-		return p, nil
+	var cacheErr error
+	if c.Cache != nil {
+		var p *program
+		if cacheErr = c.Cache.Store(key, m.Binary, m.Outline, into(ctx, &p, wazero.NewRuntimeConfig())); cacheErr == nil {
+			return p, nil
+		}
+		p.close()
 	}
-	if p, err = newProgram(ctx, metered, wazero.NewCompilationCache()); err != nil {
+	p, err := newProgram(ctx, m.Binary, wazero.NewRuntimeConfig(), wazero.NewCompilationCache())
+	if err != nil {
 		return nil, fmt.Errorf("the module is not valid: %.300s: build it again", err)
 	}
-	c.warnUnkept(cacheErr)
+	if cacheErr != nil {
+		c.Logger.Warn("the WASM cache can't be written, so a module will be compiled again at the next start", "folder", c.Cache.Dir, "err", cacheErr)
+	}
 	return p, nil
 }
 
-var errNoCache = errors.New("there is no cache")
-
-func (c *Compiler) compileOnBench(ctx context.Context, key []byte, module func(*cache.Bench) ([]byte, error)) (*program, error) {
+func (c *Compiler) load(ctx context.Context, key []byte) (p *program, _ error) {
 	if c.Cache == nil {
-		return nil, errNoCache
+		return nil, cache.ErrMiss
 	}
-	bench, err := c.Cache.Open(key)
-	if err != nil {
+	// wazero's interpreter, which it would choose where it can't compile, would run the outline.
+	if err := c.Cache.Load(key, into(ctx, &p, wazero.NewRuntimeConfigCompiler())); err != nil {
+		p.close()
 		return nil, err
 	}
-	defer bench.Close()
-	metered, err := module(bench)
-	if err != nil {
-		return nil, err
-	}
-	engine, err := wazero.NewCompilationCacheWithDir(bench.Dir)
-	if err != nil {
-		return nil, err
-	}
-	p, err := newProgram(ctx, metered, engine)
-	if err == nil {
-		c.warnUnkept(bench.Keep(metered))
-	}
-	return p, err
+	return p, nil
 }
 
-func (c *Compiler) warnUnkept(err error) {
-	if err != nil && !errors.Is(err, errNoCache) {
-		c.Logger.Warn("the WASM cache can't be written, so a module will be compiled again at the next start", "folder", c.Cache.Dir, "err", err)
+// into returns a function that compiles into *p, and closes what was there.
+func into(ctx context.Context, p **program, config wazero.RuntimeConfig) cache.Compile {
+	return func(dir string, module []byte) error {
+		engine, err := wazero.NewCompilationCacheWithDir(dir)
+		if err == nil {
+			(*p).close()
+			*p, err = newProgram(ctx, module, config, engine)
+		}
+		return err
 	}
 }
 
@@ -139,9 +136,8 @@ type program struct {
 
 // newProgram takes the engine over. It compiles on this goroutine, though wazero's workers would
 // be faster, because a panic in one of those would end the broker.
-func newProgram(ctx context.Context, metered []byte, engine wazero.CompilationCache) (_ *program, err error) {
-	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2).WithDebugInfoEnabled(false).WithCompilationCache(engine)
-	p := &program{engine: engine, runtime: wazero.NewRuntimeWithConfig(ctx, config)}
+func newProgram(ctx context.Context, metered []byte, config wazero.RuntimeConfig, engine wazero.CompilationCache) (_ *program, err error) {
+	p := &program{engine: engine}
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("the compiler failed: %v", r)
@@ -150,6 +146,7 @@ func newProgram(ctx context.Context, metered []byte, engine wazero.CompilationCa
 			p.close()
 		}
 	}()
+	p.runtime = wazero.NewRuntimeWithConfig(ctx, config.WithCoreFeatures(api.CoreFeaturesV2).WithDebugInfoEnabled(false).WithCompilationCache(engine))
 	if p.module, err = p.runtime.CompileModule(ctx, metered); err != nil {
 		return nil, err
 	}
@@ -157,11 +154,17 @@ func newProgram(ctx context.Context, metered []byte, engine wazero.CompilationCa
 	_, err = p.runtime.NewHostModuleBuilder(abi.ImportModule).NewFunctionBuilder().
 		WithGoModuleFunction(api.GoModuleFunc(hostLog), []api.ValueType{api.ValueTypeI32, api.ValueTypeI32}, nil).
 		Export(abi.ImportLog).Instantiate(ctx)
-	return p, errors.Join(wasiErr, err, meter.Provide(ctx, p.runtime))
+	if err := errors.Join(wasiErr, err, meter.Provide(ctx, p.runtime)); err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 // close can't fail, since no file is open.
 func (p *program) close() {
+	if p == nil || p.runtime == nil {
+		return
+	}
 	_ = p.runtime.Close(context.Background())
 	_ = p.engine.Close(context.Background())
 }

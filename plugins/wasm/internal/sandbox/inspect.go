@@ -24,12 +24,12 @@ const (
 )
 
 // prepare returns the metered module, or says why it is no plugin. It spares a wrong file the seconds of compiling.
-func prepare(code []byte) ([]byte, error) {
+func prepare(code []byte) (meter.Module, error) {
 	m, err := meter.Rewrite(code)
 	if err != nil {
-		return nil, fmt.Errorf("the module can't be read: %w: copy it again if it was damaged, or else build it for plain WebAssembly 2.0", err)
+		return m, fmt.Errorf("the module can't be read: %w: copy it again if it was damaged, or else build it for plain WebAssembly 2.0", err)
 	}
-	return m.Binary, checkLinks(m)
+	return m, checkLinks(m)
 }
 
 func checkFormat(code []byte) error {
