@@ -24,6 +24,12 @@ type Commander interface {
 	Commands() []*cobra.Command
 }
 
+// A BuildCommander is a module whose subcommands depend on the rest of the build.
+type BuildCommander interface {
+	// CommandsFor returns new commands at each call.
+	CommandsFor(build []kernel.Module) []*cobra.Command
+}
+
 // Main runs the command that the process's arguments name, and exits. The first SIGINT or SIGTERM
 // asks it to stop; a second one ends the process at once.
 func Main(modules ...kernel.Module) {
@@ -50,6 +56,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer, modules [
 	for _, m := range modules {
 		if commander, ok := m.(Commander); ok {
 			root.AddCommand(commander.Commands()...)
+		}
+		if commander, ok := m.(BuildCommander); ok {
+			root.AddCommand(commander.CommandsFor(modules)...)
 		}
 	}
 	if err := root.ExecuteContext(ctx); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/klamm/klamm/plugins/groups"
 	"github.com/klamm/klamm/plugins/guardrails"
 	"github.com/klamm/klamm/plugins/kafka"
+	"github.com/klamm/klamm/plugins/loader"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
 )
@@ -37,6 +38,7 @@ func modules() []kernel.Module {
 		security.Module,
 		cluster.Module,
 		admin.Module,
+		loader.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),

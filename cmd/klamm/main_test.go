@@ -39,6 +39,7 @@ func TestScripts(t *testing.T) {
 				client := filepath.Join(env.WorkDir, "client.properties")
 				env.Setenv("BROKER", broker.Addr())
 				env.Setenv("CLIENT", client)
+				env.Setenv("KLAMM_ADMIN_LISTENER", "127.0.0.1:0")
 				env.Setenv("FREE", freeAddr(t))
 				env.Setenv("GORACE", "atexit_sleep_ms=0")
 				return os.WriteFile(client, []byte("client.id=script\nbootstrap.servers="+broker.Addr()), 0o600)

@@ -1,0 +1,87 @@
+// Package plugincmd is the command klamm plugin.
+package plugincmd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/plugins/internal/adminclient"
+	"github.com/klamm/klamm/plugins/internal/pluginreport"
+)
+
+// New returns the command of a build.
+func New(build []kernel.Module) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plugin",
+		Short: "Write, test, install and watch plugins",
+		Example: `  klamm plugin new keep-week --kind retention
+  klamm plugin build keep-week
+  klamm plugin test keep-week
+  klamm plugin install keep-week/keep-week.wasm`,
+		// Without these two, a mistyped subcommand would print the help and succeed.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(installCommand(), rollbackCommand(), removeCommand(), listCommand(), logsCommand())
+	return cmd
+}
+
+// A remote is the part that the commands which talk to a broker share.
+type remote struct {
+	cmd   *cobra.Command
+	flags *clientflags.Flags
+	json  bool
+}
+
+func newRemote(cmd *cobra.Command) *remote {
+	r := &remote{cmd: cmd, flags: clientflags.Add(cmd)}
+	cmd.Flags().BoolVar(&r.json, "json", false, "print JSON")
+	return r
+}
+
+func (r *remote) do(method, path string, in, out any) error {
+	return adminclient.Run(r.cmd.Context(), r.flags, func(ctx context.Context, c *adminclient.Client) error {
+		return c.Do(ctx, method, path, in, out)
+	})
+}
+
+func (r *remote) warn(unreached []pluginreport.Outcome) {
+	for _, o := range unreached {
+		r.cmd.PrintErrf("Broker %d is left out: %s\n", o.Broker, plain(o.Error))
+	}
+}
+
+// oneName accepts what can be a segment of a path.
+func oneName(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || strings.Trim(args[0], ".") == "" {
+		return fmt.Errorf("name one plugin, as in `%s keep-week`; `klamm plugin list` shows them", cmd.CommandPath())
+	}
+	return nil
+}
+
+func pathOf(name string) string { return pluginreport.Path + "/" + url.PathEscape(name) }
+
+func printJSON(out io.Writer, v any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
+
+// plain keeps a plugin's text on one line, and from commanding the terminal.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}
