@@ -20,8 +20,10 @@ import (
 	"github.com/klamm/klamm/plugins/guardrails"
 	"github.com/klamm/klamm/plugins/kafka"
 	"github.com/klamm/klamm/plugins/loader"
+	"github.com/klamm/klamm/plugins/process"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
+	"github.com/klamm/klamm/plugins/wasm"
 )
 
 func main() { cli.Main(modules()...) }
@@ -39,6 +41,8 @@ func modules() []kernel.Module {
 		cluster.Module,
 		admin.Module,
 		loader.Module,
+		wasm.Module,
+		process.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),

@@ -16,6 +16,7 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/internal/adminclient"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
+	"github.com/klamm/klamm/plugins/internal/scaffold"
 )
 
 // New returns the command of a build.
@@ -31,6 +32,7 @@ func New(build []kernel.Module) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	cmd.AddCommand(scaffold.Commands()...)
 	cmd.AddCommand(installCommand(), rollbackCommand(), removeCommand(), listCommand(), logsCommand())
 	return cmd
 }
