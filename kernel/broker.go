@@ -182,6 +182,14 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 		return err
 	}
 
+	for _, h := range hosts {
+		for _, start := range h.starts {
+			if err := start(); err != nil {
+				return errors.Join(err, session.Close())
+			}
+		}
+	}
+
 	stack.push(b.start(func(ctx context.Context) error { b.replicas.Run(ctx); return nil }))
 	for _, h := range hosts {
 		stack.push(b.start(h.tasks...))

@@ -18,6 +18,7 @@ import (
 // only while the module opens. The others are safe for concurrent use at any time.
 type Host struct {
 	broker  *Broker
+	starts  []func() error
 	tasks   []func(context.Context) error
 	closers *teardown
 }
@@ -25,6 +26,9 @@ type Host struct {
 // Go hands in a task. It starts before the broker registers, and is cancelled and waited for after the broker has
 // handed its leaderships over, while the modules that this one needs still run. An error from it stops the broker.
 func (h *Host) Go(task func(context.Context) error) { h.tasks = append(h.tasks, task) }
+
+// OnStart hands in something to do once the dynamic config is in force, before any task starts. An error stops the start.
+func (h *Host) OnStart(f func() error) { h.starts = append(h.starts, f) }
 
 // OnClose hands in something to do after all tasks have ended, or after a failed start. The last in runs first.
 func (h *Host) OnClose(f func() error) { h.closers.push(f) }

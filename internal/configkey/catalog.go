@@ -123,7 +123,7 @@ func (c *Catalog) ValidateKey(e sdk.Entity, name, value string) error {
 
 // Changeable returns what a name stands for, if the entity can be given that key.
 func (c *Catalog) Changeable(e sdk.Entity, name string) (Spelling, error) {
-	key, known := c.Names[e.Kind][name]
+	key, known := c.Lookup(e.Kind, name)
 	broker := e.Kind == sdk.BrokerEntity
 	switch {
 	case !known && broker && kafkakeys.IsBroker(name):
@@ -132,6 +132,8 @@ func (c *Catalog) Changeable(e sdk.Entity, name string) (Spelling, error) {
 		return key, Invalid(e).Because("Unknown %s config name: %s%s", e.Kind, Shown(name), c.hint(e.Kind, name))
 	case key.Mode == ReadOnly:
 		return key, Invalid(e).Because("Cannot update these configs dynamically: [%s]; change the broker's config file and restart it", name)
+	case key.PerListener:
+		return key, Invalid(e).Because("These security configs can be dynamically updated only per-listener using the listener prefix: [%s]; write %s<name>.%[1]s", name, ListenerPrefix)
 	case key.Mode == PerBroker && broker && e.Name == "":
 		return key, Invalid(e).Because("Cannot update these configs at default cluster level, broker id must be specified: [%s]", name)
 	}
@@ -183,20 +185,23 @@ func Shown(text string) string {
 // Public returns the config without its secrets.
 func (c *Catalog) Public(kind sdk.EntityKind, config map[string]string) map[string]string {
 	kept := maps.Clone(config)
-	maps.DeleteFunc(kept, func(name, _ string) bool { return c.Names[kind][name].Secret() })
+	maps.DeleteFunc(kept, func(name, _ string) bool {
+		key, _ := c.Lookup(kind, name)
+		return key.Secret()
+	})
 	return kept
 }
 
 // Encrypted reports whether a node holds the key as ciphertext. A user's secrets are salted
 // hashes, which every broker must be able to read, so they are stored as they come.
 func (c *Catalog) Encrypted(kind sdk.EntityKind, name string) bool {
-	key, known := c.Names[kind][name]
+	key, known := c.Lookup(kind, name)
 	return known && key.Secret() && kind != sdk.UserEntity
 }
 
 // Restorable reports whether the history keeps a key's values. It keeps no credential that could
 // be read, or that a rollback could bring back after it was revoked.
 func (c *Catalog) Restorable(kind sdk.EntityKind, name string) bool {
-	key, known := c.Names[kind][name]
+	key, known := c.Lookup(kind, name)
 	return known && (!key.Secret() || c.Encrypted(kind, name))
 }

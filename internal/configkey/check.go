@@ -57,7 +57,7 @@ func (c *Catalog) Idle(kind sdk.EntityKind, changed []string, config map[string]
 		if !isSet(Synonym{Name: name}) {
 			continue
 		}
-		key := c.Names[kind][name]
+		key, _ := c.Lookup(kind, name)
 		names := key.BrokerNames()
 		if key.Ignored {
 			warnings = append(warnings, "Klamm stores "+name+" but ignores it")

@@ -24,6 +24,11 @@ type Definition struct {
 	Kinds []sdk.EntityKind
 	// Ignored marks one of Kafka's keys that is accepted although nothing reads it.
 	Ignored bool
+	// PerListener lets the key take a listener's prefix, and after that one of Mechanisms.
+	PerListener bool
+	Mechanisms  []string
+	// Prefixed marks what [Definition.Under] returns. No catalog lists it, so its value is found by its name.
+	Prefixed bool
 }
 
 // A Synonym is a name whose numbers are multiplied by Scale.

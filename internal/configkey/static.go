@@ -15,7 +15,8 @@ import (
 func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ error) {
 	var ignored, faults []string
 	for _, s := range static.Winners() {
-		key, known := c.Names[sdk.BrokerEntity][s.Name]
+		key, known := c.Lookup(sdk.BrokerEntity, s.Name)
+		_, knownInLowerCase := c.Lookup(sdk.BrokerEntity, strings.ToLower(s.Name))
 		switch {
 		case known:
 			if err := cmp.Or(key.check(s.Name, s.Value), checkNodeID(static, s)); err != nil {
@@ -24,8 +25,11 @@ func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ 
 			if key.Ignored {
 				ignored = append(ignored, s.Name)
 			}
+		case knownInLowerCase && strings.HasPrefix(s.Name, ListenerPrefix):
+			faults = append(faults, fmt.Sprintf("%s: write %s in lower case, or it has no effect", s.Origin, Shown(s.Name)))
 		case kafkakeys.AsksForSecurity(s.Name, s.Value):
-			faults = append(faults, fmt.Sprintf("%s: this build of Klamm cannot enforce %s, and will not run as if it did; remove the setting to run without it", s.Origin, Shown(s.Name)))
+			faults = append(faults, fmt.Sprintf("%s: this build of Klamm cannot enforce %s, and will not run as if it did%s; remove the setting to run without it",
+				s.Origin, Shown(s.Name), c.whyNot(s.Name)))
 		case kafkakeys.IsBroker(s.Name):
 			ignored = append(ignored, s.Name)
 		case !strings.HasPrefix(s.Name, pluginPrefix):
@@ -39,6 +43,20 @@ func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ 
 		warnings = append(warnings, "Klamm ignores these settings of Kafka's: "+strings.Join(ignored, ", "))
 	}
 	return append(warnings, static.Warnings...), nil
+}
+
+// whyNot says what is missing for a security setting to be enforced.
+func (c *Catalog) whyNot(name string) string {
+	_, hasSecurity := c.Names[sdk.BrokerEntity]["ssl.keystore.location"]
+	switch lack := kafkakeys.Lacks(name); {
+	case lack != "":
+		return ": Klamm has no " + lack
+	case !hasSecurity && !strings.HasPrefix(name, "zookeeper."):
+		return ": it lacks the security module"
+	case !kafkakeys.IsBroker(name):
+		return strings.TrimSuffix(c.hint(sdk.BrokerEntity, name), "?")
+	}
+	return ""
 }
 
 // StrayPluginKeys returns the warnings that CheckStatic leaves out, because their plugins may yet be loaded.

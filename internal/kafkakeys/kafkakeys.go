@@ -43,12 +43,17 @@ func AsksForSecurity(name, value string) bool {
 		return false
 	case name == "allow.everyone.if.no.acl.found":
 		return value != "true"
+	case name == "principal.builder.class":
+		return !strings.HasSuffix(value, ".defaultkafkaprincipalbuilder")
+	case slices.Contains([]string{"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation"}, name),
+		name == "sasl.mechanism.controller.protocol", strings.HasPrefix(name, "sasl.login.refresh."):
+		return false // These tune Java's runtime, or a listener that is not opened.
 	case value == "false" || value == "none" || value == "plaintext":
 		return false
 	}
 	for _, prefix := range []string{
 		"ssl.", "sasl.", "zookeeper.ssl.", "zookeeper.set.acl", "authorizer.", "super.users",
-		"principal.builder.class", "security.inter.broker.protocol", "security.providers",
+		"security.inter.broker.protocol", "security.providers",
 		"delegation.token.master.key", "delegation.token.secret.key",
 		"create.topic.policy.class.name", "alter.config.policy.class.name",
 	} {
@@ -57,6 +62,21 @@ func AsksForSecurity(name, value string) bool {
 		}
 	}
 	return strings.Contains(name, ".sasl.") // A mechanism's prefix: plain.sasl.jaas.config.
+}
+
+// Lacks names what a security setting needs and no build of Klamm has, or returns "".
+func Lacks(name string) string {
+	switch name = withoutListener(name); {
+	case strings.Contains(name, "kerberos"), strings.HasPrefix(name, "gssapi."):
+		return "GSSAPI (Kerberos)"
+	case strings.Contains(name, "oauthbearer"):
+		return "OAUTHBEARER"
+	case strings.HasPrefix(name, "delegation.token."):
+		return "delegation tokens"
+	case strings.Contains(name, ".class"), name == "ssl.provider", name == "security.providers":
+		return "way to run Java classes"
+	}
+	return ""
 }
 
 // A Setting is a key that Kafka lets clients change on a running cluster.

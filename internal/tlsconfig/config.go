@@ -82,6 +82,12 @@ func (c *Config) verifySuite(state tls.ConnectionState) error {
 	return nil
 }
 
+// Chain returns the certificates of one of [Config.Keys].
+func Chain(key tls.Certificate) []*x509.Certificate {
+	chain, _ := x509.ParseCertificates(slices.Concat(key.Certificate...)) // They have been parsed before.
+	return chain
+}
+
 // Server returns the end that accepts connections.
 func (c *Config) Server(clientAuth tls.ClientAuthType) (*tls.Config, error) {
 	switch {
@@ -111,7 +117,7 @@ func (c *Config) Client(host string) *tls.Config {
 	}
 	client.InsecureSkipVerify = true // VerifyConnection does it instead.
 	client.VerifyConnection = func(state tls.ConnectionState) error {
-		if err := c.verifyServer(state.PeerCertificates, host); err != nil {
+		if err := c.VerifyServer(state.PeerCertificates, host); err != nil {
 			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
 		}
 		return c.verifySuite(state)
@@ -119,16 +125,27 @@ func (c *Config) Client(host string) *tls.Config {
 	return client
 }
 
-func (c *Config) verifyServer(chain []*x509.Certificate, host string) error {
-	options := x509.VerifyOptions{Roots: c.roots, Intermediates: x509.NewCertPool()}
+// VerifyClient returns why this end would refuse a client that shows the chain.
+func (c *Config) VerifyClient(chain []*x509.Certificate) error {
+	_, err := c.verify(chain, x509.ExtKeyUsageClientAuth)
+	return err
+}
+
+func (c *Config) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) ([][]*x509.Certificate, error) {
+	options := x509.VerifyOptions{Roots: c.roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
 	for _, certificate := range chain[1:] {
 		options.Intermediates.AddCert(certificate)
 	}
-	leaf := *chain[0]
-	verified, err := leaf.Verify(options)
+	return chain[0].Verify(options)
+}
+
+// VerifyServer returns why this end would refuse a server at host that shows the chain.
+func (c *Config) VerifyServer(chain []*x509.Certificate, host string) error {
+	verified, err := c.verify(chain, x509.ExtKeyUsageServerAuth)
 	if err != nil || c.settings.AnyHost {
 		return err
 	}
+	leaf := *chain[0]
 	// Java falls back on the common name, and many of Kafka's certificates have nothing else.
 	// Nothing has held that name against the limits of an issuer, so there must be none.
 	limited := func(c *x509.Certificate) bool { return len(c.PermittedDNSDomains)+len(c.ExcludedDNSDomains) > 0 }

@@ -61,6 +61,10 @@ const (
 	Subtract
 )
 
+// Vet hands in the last check of every change, for a module that must see secrets, which handlers don't.
+// It is given the entity's values as they would be. Call Vet only while the module opens.
+func (l *Live) Vet(check func(Change, *Values) error) { l.vets = append(l.vets, check) }
+
 // Alter validates a change, asks the handlers, and stores it whole or not at all. When it returns
 // nil, the change is in force on this broker. Changes that race keep each other's keys.
 func (l *Live) Alter(ctx context.Context, c Change) error {
@@ -139,6 +143,13 @@ func (l *Live) tryAlter(ctx context.Context, a *attachment, c Change) error {
 	after, warnings, err := l.review(ctx, sdk.Change{Action: sdk.AlterConfig, Entity: c.Entity, Principal: c.Principal}, before, after)
 	if err != nil {
 		return err
+	}
+	for _, vet := range l.vets {
+		if will, err := l.Current().Preview(c.Entity, after); err != nil {
+			return err
+		} else if err := vet(c, will); err != nil {
+			return configkey.Invalid(c.Entity).Because("%s", err)
+		}
 	}
 	content, err := l.seal(c.Entity, after)
 	if err != nil {

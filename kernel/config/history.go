@@ -96,7 +96,7 @@ func newRevision(c *configkey.Catalog, number int64, record confignode.Record) R
 			if !set {
 				return nil
 			}
-			if key, known := c.Names[r.Entity.Kind][name]; !known || key.Secret() {
+			if key, known := c.Lookup(r.Entity.Kind, name); !known || key.Secret() {
 				text = configkey.Hidden
 			}
 			return &text

@@ -50,6 +50,9 @@ func (k Key[T]) IsSet(v *Values) bool {
 	return set
 }
 
+// Under returns a [PerListener] key with a prefix, such as "listener.name.internal.". It doesn't inherit the bare key's value.
+func (k Key[T]) Under(prefix string) Key[T] { return Key[T]{k.def.Under(prefix)} }
+
 func declare[T any](t configtype.Type, name string, fallback T, help string, opts []Option) Key[T] {
 	def := &configkey.Definition{Name: name, Help: help, Rule: configtype.Rule{Type: t}, Fallback: fallback}
 	for _, opt := range opts {
@@ -133,6 +136,12 @@ func ClusterWide() Option { return func(d *configkey.Definition) { d.Mode = conf
 
 // PerBroker lets the key change while brokers run, for one at a time.
 func PerBroker() Option { return func(d *configkey.Definition) { d.Mode = configkey.PerBroker } }
+
+// PerListener lets the key take the prefix listener.name.<name>., and after that one of the mechanisms and a dot.
+// Only a name with a prefix can change while the broker runs.
+func PerListener(mechanisms ...string) Option {
+	return func(d *configkey.Definition) { d.PerListener, d.Mechanisms = true, mechanisms }
+}
 
 // Topic lets a topic override the key under the given name. It implies [ClusterWide].
 func Topic(name string) Option {

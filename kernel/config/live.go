@@ -47,6 +47,7 @@ type Live struct {
 	static      *Static
 	builtIn     atomic.Pointer[[]*handler]
 	undelivered wake.Bell
+	vets        []func(Change, *Values) error
 
 	// mu is held from reading a node until its config is in force, so that an older read never
 	// replaces a newer one.

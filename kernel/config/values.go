@@ -28,6 +28,12 @@ func (v *Values) lookup(def *configkey.Definition) (value any, set bool) {
 		if value, ok := v.typed[def]; ok {
 			return value, true
 		}
+		for i := 0; def.Prefixed && i < len(v.layers); i++ {
+			if text, ok := v.layers[i].Get(def.Name); ok {
+				value, _ = def.Rule.Parse(text, 1) // The highest layer's value is valid.
+				return value, true
+			}
+		}
 	}
 	return def.Fallback, false
 }
@@ -89,9 +95,16 @@ type Layer struct {
 	Origin string
 }
 
-// Describe returns every key that the entity takes, sorted by name.
+// Describe returns every key that the entity takes, and those with a listener's prefix that are set, sorted by name.
 func (v *Values) Describe() []Entry {
-	names := v.catalog.Names[v.kind]
+	names := maps.Clone(v.catalog.Names[v.kind])
+	for _, l := range v.layers {
+		for name := range l.Origins {
+			if key, known := v.catalog.Lookup(v.kind, name); known {
+				names[name] = key
+			}
+		}
+	}
 	entries := make([]Entry, 0, len(names))
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		entries = append(entries, v.describe(name, names[name].Definition))

@@ -41,14 +41,16 @@ func (module) Open(h *kernel.Host) error {
 	}
 	table := api.NewTable(h)
 	kernel.Provide(h, table)
+	described := plan.Describe()
+	kernel.Provide(h, described)
 	discovery.Register(h, table)
 	data.Register(h, table)
 	admin.Register(h, table)
 	configs.Register(h, table)
 	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
 	inner := s.Inner()
-	interbroker.Register(h, table, plan.InterBroker, inner.Dial)
-	return serve(h, plan, s, inner)
+	interbroker.Register(h, table, described.Named(plan.InterBroker), inner.Dial)
+	return serve(h, plan, described, s, inner)
 }
 
 func planListeners(h *kernel.Host) (*listeners.Plan, error) {
@@ -67,15 +69,16 @@ func planListeners(h *kernel.Host) (*listeners.Plan, error) {
 }
 
 // serve binds now, so that the broker registers its real ports, and accepts once every module has opened.
-func serve(h *kernel.Host, plan *listeners.Plan, s *server.Server, inner *server.Inner) error {
+func serve(h *kernel.Host, plan *listeners.Plan, described api.Listeners, s *server.Server, inner *server.Inner) error {
 	bound, err := plan.Bind()
 	if err != nil {
 		return err
 	}
 	h.OnClose(func() error { bound.Close(); return nil })
+	h.OnStart(func() error { return bound.Guard(described) })
 	h.Advertise(bound.Advertised...)
 	for _, e := range bound.Advertised {
-		h.Logger().Info("listening", "listener", e.Listener, "advertised", e.Address())
+		h.Logger().Info("listening", "listener", e.Listener, "protocol", e.Protocol, "advertised", e.Address())
 	}
 
 	h.Config().Handle(sdk.Plugin{Name: "kafka", Config: &sdk.ConfigHandler{

@@ -17,28 +17,38 @@ import (
 	"github.com/klamm/klamm/internal/klammwire"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/peer"
+	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
 // A client implements [peer.Peers].
 type client struct {
-	self     func() metadata.BrokerID
-	listener string
+	self               func() metadata.BrokerID
+	listener, protocol string
+	guard              api.Guard // nil for PLAINTEXT
 	// These bound a request, from the dial to the reply's last byte. A fetch gets its wait on top.
 	controlTimeout, replicaTimeout time.Duration
 }
 
 func (c *client) Dial(to metadata.Broker) peer.Conn { return &conn{client: c, to: to} }
 
-// connect opens a connection to a broker's inter-broker listener.
+// connect opens a connection to a broker's inter-broker listener, and authenticates it.
 func (c *client) connect(ctx context.Context, to metadata.Broker) (net.Conn, error) {
 	endpoint, ok := to.Endpoint(c.listener)
 	switch {
 	case !ok:
 		return nil, fmt.Errorf("it advertises no listener %q: give all brokers the same inter.broker.listener.name", c.listener)
-	case endpoint.Protocol != plaintext:
-		return nil, fmt.Errorf("its listener %q uses %q, but this build speaks only PLAINTEXT between brokers", c.listener, endpoint.Protocol)
+	case endpoint.Protocol != c.protocol:
+		return nil, fmt.Errorf("its listener %q uses %q, but this broker's uses %s: give all brokers the same", c.listener, endpoint.Protocol, c.protocol)
 	}
-	return new(net.Dialer).DialContext(ctx, "tcp", endpoint.Address())
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", endpoint.Address())
+	if err != nil || c.guard == nil {
+		return socket, err
+	}
+	secured, err := c.guard.Connect(ctx, socket, endpoint.Host)
+	if err != nil {
+		_ = socket.Close()
+	}
+	return secured, err
 }
 
 // A conn implements [peer.Conn], with one request in flight.
@@ -95,6 +105,9 @@ func hungUp(err error) bool {
 func (c *conn) attempt(ctx context.Context, deadline time.Time, x exchange) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if login, ok := c.socket.(interface{ Expiring() bool }); ok && login.Expiring() {
+		c.Close() // A new connection is a new login, and no request is in flight.
 	}
 	if c.socket == nil {
 		dialing, cancel := context.WithDeadline(ctx, deadline)
@@ -184,7 +197,7 @@ func (b *replyBuffer) read(r io.Reader, maxBytes int) ([]byte, error) {
 	b.bytes = b.bytes[:n]
 	size := int(int32(binary.BigEndian.Uint32(b.bytes)))
 	if size < n-4 || size > maxBytes {
-		return nil, fmt.Errorf("the reply starts with %q, which is no size from %d to %d: is this a PLAINTEXT Kafka listener?",
+		return nil, fmt.Errorf("the reply starts with %q, which is no size from %d to %d: is this a Kafka listener, with the same protocol?",
 			b.bytes[:4], n-4, maxBytes)
 	}
 	for end := 4 + size; len(b.bytes) < end; {

@@ -48,7 +48,7 @@ func listen(t testing.TB, serve func(net.Conn)) *conn {
 			group.Go(func() { defer socket.Close(); serve(socket) })
 		}
 	})
-	peers := &client{self: func() metadata.BrokerID { return 1 }, listener: internal, controlTimeout: time.Minute, replicaTimeout: time.Minute}
+	peers := &client{self: func() metadata.BrokerID { return 1 }, listener: internal, protocol: plaintext, controlTimeout: time.Minute, replicaTimeout: time.Minute}
 	c := peers.Dial(metadata.Broker{ID: 2, Endpoints: []metadata.Endpoint{
 		{Listener: internal, Protocol: plaintext, Host: "127.0.0.1", Port: int32(listener.Addr().(*net.TCPAddr).Port)},
 	}})
@@ -132,7 +132,7 @@ func TestSilentBrokerCostsNoMoreThanTheContextOrTheTimeout(t *testing.T) {
 
 func TestBadReplyIsExplained(t *testing.T) {
 	for want, reply := range map[string]string{
-		"PLAINTEXT Kafka listener": "HTTP/1.1 400 Bad Request\r\n",
+		"is this a Kafka listener": "HTTP/1.1 400 Bad Request\r\n",
 		"no size":                  "\xff\xff\xff\xff",
 		"to request 9, not 1":      "\x00\x00\x00\x05\x00\x00\x00\x09\x00",
 		"decode the reply":         "\x00\x00\x00\x06\x00\x00\x00\x01\x00\x00",
@@ -150,8 +150,8 @@ func TestBadReplyIsExplained(t *testing.T) {
 
 func TestUnusableEndpointIsExplained(t *testing.T) {
 	for want, change := range map[string]func(*metadata.Endpoint){
-		"inter.broker.listener.name": func(e *metadata.Endpoint) { e.Listener = "OTHER" },
-		"only PLAINTEXT":             func(e *metadata.Endpoint) { e.Protocol = "SSL" },
+		"inter.broker.listener.name":   func(e *metadata.Endpoint) { e.Listener = "OTHER" },
+		"this broker's uses PLAINTEXT": func(e *metadata.Endpoint) { e.Protocol = "SSL" },
 	} {
 		c := listen(t, answerer(grantIDs).serve)
 		change(&c.to.Endpoints[0])

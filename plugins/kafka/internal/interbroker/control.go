@@ -37,11 +37,11 @@ func (c *conn) control(ctx context.Context, req kmsg.Request, resp kmsg.Response
 
 // A server hands other brokers' control requests to the kernel.
 type server struct {
-	table    *api.Table
-	local    func() peer.Control
-	listener string
-	logger   *slog.Logger
-	warnedAt atomic.Int64 // In seconds: there is at most one warning in each.
+	table              *api.Table
+	local              func() peer.Control
+	listener, protocol string
+	logger             *slog.Logger
+	warnedAt           atomic.Int64 // In seconds: there is at most one warning in each.
 }
 
 func (s *server) register() {

@@ -85,7 +85,7 @@ func (r *recorder) AllocateProducerIDs(_ context.Context, from peer.Sender) (pee
 // answer dispatches as the server does.
 func (r *recorder) answer(key, version int16, body []byte) kmsg.Response {
 	table := api.NewTable(r)
-	(&server{table: table, local: func() peer.Control { return r }, listener: internal, logger: slog.New(slog.DiscardHandler)}).register()
+	(&server{table: table, local: func() peer.Control { return r }, listener: internal, protocol: plaintext, logger: slog.New(slog.DiscardHandler)}).register()
 	entry := table.Entry(kmsg.Key(key))
 	if entry == nil || version < entry.Min || version > entry.Max {
 		return nil

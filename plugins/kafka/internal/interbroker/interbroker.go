@@ -26,14 +26,15 @@ var (
 // Keys returns the settings that [Register] reads.
 func Keys() []config.Declared { return []config.Declared{controlTimeout, replicaTimeout} }
 
-// Register connects a broker to the others, through the listener of the given name on each.
+// Register connects a broker to the others, through the same listener on each.
 // dialSelf opens a connection to the broker's own server.
-func Register(h *kernel.Host, table *api.Table, listener string, dialSelf func(api.Caller) (net.Conn, error)) {
+func Register(h *kernel.Host, table *api.Table, listener *api.Listener, dialSelf func(api.Caller) (net.Conn, error)) {
 	settings := h.Config().Current().Broker()
-	peers := &client{self: h.ID, listener: listener, controlTimeout: controlTimeout.Get(settings), replicaTimeout: replicaTimeout.Get(settings)}
+	peers := &client{self: h.ID, listener: listener.Name, protocol: listener.Protocol, controlTimeout: controlTimeout.Get(settings), replicaTimeout: replicaTimeout.Get(settings)}
+	h.OnStart(func() error { peers.guard = listener.Guard; return nil })
 	h.SetPeers(peers)
-	s := &server{table: table, local: func() peer.Control { return h.Local() }, listener: listener, logger: h.Logger()}
+	s := &server{table: table, local: func() peer.Control { return h.Local() }, listener: listener.Name, protocol: listener.Protocol, logger: h.Logger()}
 	s.register()
 	provideLink(h, peers, s, dialSelf)
-	h.Go((&portWatcher{cluster: h, listener: listener, connect: peers.connect, logger: h.Logger()}).run)
+	h.Go((&portWatcher{cluster: h, listener: listener.Name, connect: peers.connect, logger: h.Logger()}).run)
 }

@@ -44,7 +44,7 @@ func startKafka(t *testing.T) (*conn, metadata.BrokerEpoch, string) {
 	must(t, err)
 
 	addr := netip.MustParseAddrPort(broker.Addr)
-	peers := &client{self: func() metadata.BrokerID { return 2 }, listener: plaintext, controlTimeout: time.Minute, replicaTimeout: time.Minute}
+	peers := &client{self: func() metadata.BrokerID { return 2 }, listener: plaintext, protocol: plaintext, controlTimeout: time.Minute, replicaTimeout: time.Minute}
 	c := &conn{client: peers, to: metadata.Broker{ID: 1, Endpoints: []metadata.Endpoint{
 		{Listener: plaintext, Protocol: plaintext, Host: addr.Addr().String(), Port: int32(addr.Port())},
 	}}}

@@ -57,7 +57,7 @@ func (s *server) leaderAndISR(ctx context.Context, req *kmsg.LeaderAndISRRequest
 	for _, leader := range req.LiveLeaders {
 		command.Leaders = append(command.Leaders, metadata.Broker{
 			ID:        metadata.BrokerID(leader.BrokerID),
-			Endpoints: []metadata.Endpoint{{Listener: s.listener, Protocol: plaintext, Host: leader.Host, Port: leader.Port}},
+			Endpoints: []metadata.Endpoint{{Listener: s.listener, Protocol: s.protocol, Host: leader.Host, Port: leader.Port}},
 		})
 	}
 	for _, topic := range req.TopicStates {

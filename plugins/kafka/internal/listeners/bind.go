@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/plugins/kafka/internal/server"
 )
 
@@ -40,6 +41,19 @@ func (p *Plan) Bind() (*Bound, error) {
 		}
 	}
 	return b, nil
+}
+
+// Guard puts the modules' guards before the sockets. It fails if a listener needs one and has none.
+func (b *Bound) Guard(described api.Listeners) error {
+	for i, socket := range b.Sockets {
+		l := described.Named(socket.Name)
+		if l.Guard == nil && l.Protocol != plaintext {
+			return fmt.Errorf("listener %s asks for %s, but this build lacks the security module and won't serve it unprotected: add security.Module to main.go",
+				l.Name, l.Protocol)
+		}
+		b.Sockets[i].Guard = l.Guard
+	}
+	return nil
 }
 
 // Close closes the sockets that are still open.

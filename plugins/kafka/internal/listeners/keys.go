@@ -2,11 +2,16 @@ package listeners
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/klamm/klamm/kernel/config"
 )
 
 const plaintext = "PLAINTEXT"
+
+var securityProtocols = []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
 
 var (
 	listeners = config.List("listeners", []string{"PLAINTEXT://localhost:9092"},
@@ -19,11 +24,12 @@ var (
 		config.Check(checkAddresses))
 	protocolMap = config.List("listener.security.protocol.map",
 		[]string{"PLAINTEXT:PLAINTEXT", "SSL:SSL", "SASL_PLAINTEXT:SASL_PLAINTEXT", "SASL_SSL:SASL_SSL"},
-		"The security protocol of each listener, as NAME:PROTOCOL. A listener with any but PLAINTEXT stops the start.")
+		"The security protocol of each listener, as NAME:PROTOCOL. Any but PLAINTEXT needs the security module.")
 	interBrokerName = config.String("inter.broker.listener.name", "",
 		"The listener by which brokers reach each other. The default is PLAINTEXT, or else the first that is advertised.")
 	interBrokerProtocol = config.String("security.inter.broker.protocol", plaintext,
-		"The security protocol between brokers.", config.OneOf(plaintext))
+		"The security protocol between brokers, whose listener has that name. Set it or inter.broker.listener.name.",
+		config.Check(checkProtocol))
 	controllerNames = config.List("controller.listener.names", nil,
 		"The listeners of a KRaft controller. They are neither opened nor advertised.")
 
@@ -46,6 +52,13 @@ func Keys() []config.Declared {
 		listeners, advertised, protocolMap, interBrokerName, interBrokerProtocol, controllerNames,
 		legacyPort, legacyHost, legacyAdvertisedPort, legacyAdvertisedHost, sendBufferBytes, receiveBufferBytes,
 	}
+}
+
+func checkProtocol(name string) error {
+	if !slices.Contains(securityProtocols, normalName(name)) {
+		return fmt.Errorf("the security protocol must be one of %s", strings.Join(securityProtocols, ", "))
+	}
+	return nil
 }
 
 var errNoListener = errors.New("there is no listener for clients: add one such as PLAINTEXT://localhost:9092")

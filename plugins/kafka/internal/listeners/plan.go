@@ -12,6 +12,7 @@ import (
 
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
 // A Plan is what the settings ask for.
@@ -35,13 +36,13 @@ func NewPlan(v *config.Values, hostname string) (*Plan, error) {
 	}
 
 	controllers := mapped(controllerNames.Get(v), normalName)
-	if err := checkProtocols(p.Listen, protocolMap.Get(v), controllers); err != nil {
-		return nil, blame(listenKey, err)
-	}
 	ofController := func(e metadata.Endpoint) bool { return slices.Contains(controllers, e.Listener) }
 	p.Listen, p.Advertise = slices.DeleteFunc(p.Listen, ofController), slices.DeleteFunc(p.Advertise, ofController)
 	if len(p.Listen) == 0 {
 		return nil, blame(listenKey, errNoListener)
+	}
+	if err := p.settleProtocols(protocolMap.Get(v)); err != nil {
+		return nil, blame(listenKey, err)
 	}
 	if len(p.Advertise) == 0 {
 		p.Advertise, advertiseKey = slices.Clone(p.Listen), listenKey
@@ -49,15 +50,8 @@ func NewPlan(v *config.Values, hostname string) (*Plan, error) {
 	if err := p.settleAdvertised(hostname); err != nil {
 		return nil, blame(advertiseKey, err)
 	}
-
-	p.InterBroker = normalName(interBrokerName.Get(v))
-	switch {
-	case p.InterBroker == "" && has(p.Advertise, plaintext):
-		p.InterBroker = plaintext
-	case p.InterBroker == "":
-		p.InterBroker = p.Advertise[0].Listener
-	case !has(p.Advertise, p.InterBroker):
-		return nil, blame(interBrokerName, fmt.Errorf("%q is not advertised: choose among %s", p.InterBroker, names(p.Advertise)))
+	if key, err := p.settleInterBroker(v); err != nil {
+		return nil, blame(key, err)
 	}
 	return p, nil
 }
@@ -119,27 +113,52 @@ func (p *Plan) settleAdvertised(hostname string) error {
 	return nil
 }
 
-func checkProtocols(endpoints []metadata.Endpoint, pairs, controllers []string) error {
-	protocols := map[string]string{plaintext: plaintext}
-	for _, name := range controllers {
-		protocols[name] = plaintext
+// settleProtocols gives each endpoint its listener's protocol. One that is named for a protocol needs no pair.
+func (p *Plan) settleProtocols(pairs []string) error {
+	protocols := map[string]string{}
+	for _, name := range securityProtocols {
+		protocols[name] = name
 	}
 	for _, pair := range pairs {
 		name, protocol, _ := strings.Cut(pair, ":")
 		protocols[normalName(name)] = normalName(protocol)
 	}
-	for _, e := range endpoints {
-		switch protocol := protocols[e.Listener]; protocol {
-		case plaintext:
-		case "":
-			return fmt.Errorf("listener %q has no security protocol: add %s:PLAINTEXT to listener.security.protocol.map",
-				e.Listener, e.Listener)
-		default:
-			return fmt.Errorf("listener %q asks for %q, but this build has only PLAINTEXT and won't serve it unprotected",
-				e.Listener, protocol)
+	for i, e := range p.Listen {
+		protocol := protocols[e.Listener]
+		if protocol == "" {
+			return fmt.Errorf("listener %q has no security protocol: add %[1]s:PLAINTEXT or another to listener.security.protocol.map", e.Listener)
+		} else if err := checkProtocol(protocol); err != nil {
+			return fmt.Errorf("listener %q has %q in listener.security.protocol.map, but %w", e.Listener, protocol, err)
 		}
+		p.Listen[i].Protocol = protocol
+	}
+	for i, e := range p.Advertise {
+		p.Advertise[i].Protocol = protocols[e.Listener]
 	}
 	return nil
+}
+
+// settleInterBroker never lets brokers talk in another protocol than the settings ask for.
+func (p *Plan) settleInterBroker(v *config.Values) (blamed config.Declared, _ error) {
+	p.InterBroker, blamed = normalName(interBrokerName.Get(v)), interBrokerName
+	protocol := normalName(interBrokerProtocol.Get(v))
+	switch {
+	case p.InterBroker != "":
+	case interBrokerProtocol.IsSet(v) && protocol != plaintext:
+		p.InterBroker, blamed = protocol, interBrokerProtocol
+	case has(p.Advertise, plaintext):
+		p.InterBroker = plaintext
+	default:
+		p.InterBroker = p.Advertise[0].Listener
+	}
+	switch at := slices.IndexFunc(p.Advertise, named(p.InterBroker)); {
+	case at < 0:
+		return blamed, fmt.Errorf("%q is not advertised: choose among %s with inter.broker.listener.name", p.InterBroker, names(p.Advertise))
+	case interBrokerProtocol.IsSet(v) && p.Advertise[at].Protocol != protocol:
+		return interBrokerProtocol, fmt.Errorf("brokers talk over listener %s, which is %s: set only inter.broker.listener.name",
+			p.InterBroker, p.Advertise[at].Protocol)
+	}
+	return nil, nil
 }
 
 func checkAddresses(text string) error {
@@ -201,4 +220,16 @@ func mapped[T any](items []T, f func(T) string) []string {
 		out[i] = f(item)
 	}
 	return out
+}
+
+// Describe returns the listeners as other modules see them, without guards.
+func (p *Plan) Describe() (all api.Listeners) {
+	for _, e := range p.Listen {
+		l := &api.Listener{Name: e.Listener, Protocol: e.Protocol, InterBroker: e.Listener == p.InterBroker}
+		if at := slices.IndexFunc(p.Advertise, named(e.Listener)); at >= 0 {
+			l.Host = p.Advertise[at].Host
+		}
+		all = append(all, l)
+	}
+	return all
 }

@@ -33,8 +33,11 @@ var (
 // that have nothing to wait for. A second one, started when first needed, completes and writes the others.
 type conn struct {
 	server *Server
-	socket net.Conn
-	caller api.Caller
+	// stream carries the requests and replies: it is socket, or TLS on top of it.
+	socket, stream net.Conn
+	caller         api.Caller
+	guard          api.Guard // nil for PLAINTEXT
+	login          api.Login // nil without SASL
 
 	// reading ends when no further request is to be handled, and waits when completions are to give up.
 	reading, waits        context.Context
@@ -52,7 +55,7 @@ type conn struct {
 }
 
 func newConn(ctx context.Context, s *Server, socket net.Conn, listener string) *conn {
-	c := &conn{server: s, socket: socket, born: time.Now()}
+	c := &conn{server: s, socket: socket, stream: socket, born: time.Now()}
 	c.caller = api.Caller{Principal: kernel.Anonymous, Host: addressOf(socket).String(), Listener: listener}
 	c.reading, c.stopReading = context.WithCancelCause(ctx)
 	c.waits, c.endWaits = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -73,6 +76,9 @@ func (c *conn) serve() {
 	defer c.watchIdleness()()
 
 	var err error
+	if c.guard != nil {
+		err = c.authenticate(c.guard)
+	}
 	for err == nil {
 		err = c.serveRequest()
 	}
@@ -94,6 +100,12 @@ func (c *conn) finish(cause error) {
 	impatience.Stop()
 	c.endWaits(cause)
 
+	if secure, ok := c.stream.(interface{ CloseWrite() error }); ok && c.stream != c.socket && !c.out.broken.Load() {
+		// TLS's farewell sets a deadline of its own, which is too long.
+		hurry := time.AfterFunc(lingerTimeout, func() { _ = c.socket.SetWriteDeadline(time.Now()) })
+		_ = secure.CloseWrite()
+		hurry.Stop()
+	}
 	// Closing a socket with unread data resets it, which can destroy replies that are on their way.
 	if tcp, ok := c.socket.(*net.TCPConn); ok && cutOff && tcp.CloseWrite() == nil {
 		_ = tcp.SetReadDeadline(time.Now().Add(lingerTimeout))

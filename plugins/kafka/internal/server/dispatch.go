@@ -34,6 +34,11 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
+	if c.login != nil {
+		if err := c.login.Admit(prefix.Key, size); err != nil {
+			return err
+		}
+	}
 	entry, err := c.server.entryFor(prefix, size)
 	if err != nil {
 		return err
@@ -47,6 +52,9 @@ func (c *conn) serveRequest() error {
 		return err
 	}
 	c.markActive()
+	if c.login != nil && isSASL(entry.Key) {
+		return c.serveSASL(entry, prefix, frame)
+	}
 	r, err := c.handle(entry, prefix, frame)
 	c.in.drop(len(frame))
 	if err != nil {
@@ -90,7 +98,7 @@ func (c *conn) readPrefix() (p wire.Prefix, size int, err error) {
 func guessProtocol(head []byte) string {
 	switch {
 	case head[0] == 0x16 && head[1] == 0x03:
-		return "; it seems to speak TLS, but the listener is PLAINTEXT"
+		return "; it seems to speak TLS, but the listener does not"
 	case slices.Contains([]string{"GET ", "POST", "HEAD", "PUT "}, string(head)):
 		return "; it seems to speak HTTP, but the listener speaks Kafka's protocol"
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	// smallBytes is the size of an ordinary read. Larger requests draw on the server's memory.
 	smallBytes = 64 << 10
+	// firstBytes is what a stream without a descriptor holds while it waits for a request.
+	firstBytes = 2 << 10
 	// growth bounds the memory that a request gets, as a multiple of the bytes that have arrived.
 	growth = 32
 	// lookAheadBytes is how far a read goes past the end of a large request. It is little, since it has to be moved.
@@ -29,6 +31,7 @@ type inbox struct {
 	ctx     context.Context
 	socket  net.Conn
 	raw     syscall.RawConn // nil if the socket has no descriptor
+	direct  bool            // requests can be read from raw
 	network *limit.Slots
 	memory  *memory
 	claim   claim
@@ -47,9 +50,15 @@ func newInbox(ctx context.Context, s *Server, socket net.Conn, evict func()) *in
 	in := &inbox{ctx: ctx, socket: socket, network: s.network, memory: s.memory, claim: claim{evict: evict}}
 	if sc, ok := socket.(syscall.Conn); ok {
 		in.raw, _ = sc.SyscallConn()
+		in.direct = in.raw != nil
 	}
 	in.tryRead = in.readIfReadable
 	return in
+}
+
+// readFrom takes the requests from a stream on top of the socket. Call it before the first read.
+func (in *inbox) readFrom(stream net.Conn) {
+	in.socket, in.direct = stream, in.direct && stream == in.socket
 }
 
 // bytes is valid until the next fill or drop.
@@ -83,15 +92,33 @@ func (in *inbox) fill(n int) error {
 }
 
 func (in *inbox) read() error {
-	if in.raw == nil {
-		n, err := in.socket.Read(in.room())
-		in.buffer.B = in.buffer.B[:len(in.buffer.B)+n]
-		return err
+	if !in.direct {
+		return in.readStream()
 	}
 	if err := in.raw.Read(in.tryRead); err != nil {
 		return err
 	}
 	return in.err
+}
+
+// readStream can't tell whether it will wait, so it never holds more than what has arrived calls for.
+func (in *inbox) readStream() error {
+	if !in.large {
+		size := wire.Capacity(min(smallBytes, max(firstBytes, len(in.bytes())*growth)))
+		if in.buffer == nil || cap(in.buffer.B) != size || in.start > 0 {
+			in.moveTo(size)
+		}
+	}
+	b := in.buffer.B
+	end := cap(b)
+	if in.large {
+		end = min(end, in.wanted+lookAheadBytes)
+	}
+	n, err := in.socket.Read(b[len(b):end])
+	if in.buffer.B = b[:len(b)+n]; n > 0 {
+		return nil // TLS reports the end of the stream together with its last bytes, and again afterwards.
+	}
+	return err
 }
 
 // readIfReadable reports false if it has to be called again once the socket is readable.

@@ -21,6 +21,8 @@ var (
 			"Zero or less means the default.")
 	maxIdle = config.Millis("connections.max.idle.ms", 10*time.Minute,
 		"A connection is closed when it has completed no request and taken no reply for this long. Zero or less means never.")
+	maxLogin = config.Millis("connection.authentication.timeout.ms", 10*time.Second,
+		"A new connection is closed unless it has finished its TLS handshake and its SASL login within this time.", config.AtLeast(1))
 
 	ioThreads = config.Int("num.io.threads", 8,
 		"How many requests are decoded and handled at once, which includes checking and appending batches. Waiting doesn't count.",
@@ -46,7 +48,7 @@ var (
 // Keys returns the settings of the server.
 func Keys() []config.Declared {
 	return []config.Declared{
-		maxRequestBytes, requestMemory, maxIdle, ioThreads, networkThreads,
+		maxRequestBytes, requestMemory, maxIdle, maxLogin, ioThreads, networkThreads,
 		maxConnections, maxPerIP, maxPerIPOverrides, maxCreationRate,
 	}
 }

@@ -199,7 +199,7 @@ func (o *outbox) flush() {
 		o.output.Reset()
 		return
 	}
-	err := o.output.Flush(o.conn.socket)
+	err := o.output.Flush(o.conn.stream)
 	o.abortOn(&err)
 	o.conn.markActive()
 }

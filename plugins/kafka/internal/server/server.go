@@ -22,6 +22,8 @@ type Listener struct {
 	Name string
 	// Reserved exempts it from the broker-wide limits on connections, so that clients can't lock brokers out.
 	Reserved bool
+	// Guard is nil for PLAINTEXT.
+	Guard api.Guard
 }
 
 // A Server serves one broker's table.
@@ -30,18 +32,18 @@ type Server struct {
 	ready  <-chan struct{}
 	logger *slog.Logger
 
-	maxRequestBytes int
-	maxIdle         time.Duration
-	io, network     *limit.Slots
-	memory          *memory
-	door            *door
+	maxRequestBytes   int
+	maxIdle, maxLogin time.Duration
+	io, network       *limit.Slots
+	memory            *memory
+	door              *door
 }
 
 // New returns a server that holds all but early requests until ready is closed.
 func New(table *api.Table, settings *config.Values, ready <-chan struct{}, logger *slog.Logger) *Server {
 	s := &Server{
 		table: table, ready: ready, logger: logger,
-		maxRequestBytes: int(maxRequestBytes.Get(settings)), maxIdle: maxIdle.Get(settings),
+		maxRequestBytes: int(maxRequestBytes.Get(settings)), maxIdle: maxIdle.Get(settings), maxLogin: maxLogin.Get(settings),
 		io: limit.NewSlots(1), network: limit.NewSlots(1),
 		memory: newMemory(defaultRequestMemory), door: newDoor(logger),
 	}
@@ -95,7 +97,9 @@ func (s *Server) accept(ctx context.Context, l Listener, running *sync.WaitGroup
 		}
 		running.Go(func() {
 			defer s.door.leave(from)
-			s.ServeConn(ctx, socket, l.Name)
+			c := newConn(ctx, s, socket, l.Name)
+			c.guard = l.Guard
+			c.serve()
 		})
 	}
 }

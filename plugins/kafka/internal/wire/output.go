@@ -76,6 +76,13 @@ func (o *Output) Add(correlationID int32, resp kmsg.Response) {
 	f.End()
 }
 
+// AddBare adds a frame that has no header.
+func (o *Output) AddBare(body []byte) {
+	f := o.Begin(0, false)
+	f.B = append(f.B[:f.start+SizeBytes], body...)
+	f.End()
+}
+
 // Begin starts a reply with its header. Until the frame ends, the output must not be used except to Reset it.
 func (o *Output) Begin(correlationID int32, flexible bool) Frame {
 	if o.buffer == nil {
