@@ -48,6 +48,7 @@ func (module) Open(h *kernel.Host) error {
 	admin.Register(h, table)
 	configs.Register(h, table)
 	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
+	kernel.Provide(h, &s.Requests)
 	inner := s.Inner()
 	interbroker.Register(h, table, described.Named(plan.InterBroker), inner.Dial)
 	return serve(h, plan, described, s, inner)

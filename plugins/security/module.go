@@ -2,19 +2,23 @@
 package security
 
 import (
+	"os"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/plugins/security/internal/guard"
 )
 
-// Module brings ACLs, SCRAM users and the audit log.
+// Module brings TLS, SASL, ACLs, SCRAM users and the audit log.
 var Module kernel.Module = module{}
 
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "security", Needs: []string{"kafka"}, Keys: accessKeys()}
+	return kernel.Manifest{Name: "security", Needs: []string{"kafka"}, Keys: slices.Concat(guard.Keys(), accessKeys())}
 }
 
 // Commands returns the module's part of the command line.
@@ -22,5 +26,8 @@ func (module) Commands() []*cobra.Command { return accessCommands() }
 
 func (module) Open(h *kernel.Host) error {
 	table, _ := kernel.Lookup[*api.Table](h)
+	if _, err := guard.Open(h, table, os.Getenv("KAFKA_OPTS")); err != nil {
+		return err
+	}
 	return openAccess(h, table)
 }

@@ -116,6 +116,8 @@ func (c *conn) finish(cause error) {
 	level := slog.LevelInfo
 	if isHangUp(cause) || errors.Is(cause, errIdle) || errors.Is(cause, context.Canceled) {
 		level = slog.LevelDebug
+	} else {
+		c.server.Requests.Dropped.Add(1)
 	}
 	c.server.logger.Log(c.waits, level, "closed a connection",
 		"client", c.socket.RemoteAddr().String(), "client.id", c.caller.ClientID, "reason", cause)

@@ -63,6 +63,8 @@ func (c *conn) serveRequest() error {
 	if r.response != nil || r.completion != nil {
 		exclusive, ok := r.response.(wire.Exclusive)
 		c.out.send(r, entry.Overlap && (!ok || !exclusive.Exclusive()))
+	} else {
+		c.count(r)
 	}
 	return context.Cause(c.reading)
 }
@@ -169,8 +171,15 @@ func isClosed(ch <-chan struct{}) bool {
 	}
 }
 
+// newReply begins the answer to a request whose frame has just been read.
+func (c *conn) newReply(p wire.Prefix, frameBytes int) reply {
+	return reply{key: p.Key, arrived: time.Duration(c.activeAt.Load()), correlationID: p.CorrelationID, footprint: frameBytes}
+}
+
+func (c *conn) count(r reply) { c.server.Requests.Served(r.key, c.age()-r.arrived, r.throttle) }
+
 func (c *conn) handle(e *api.Entry, p wire.Prefix, frame []byte) (r reply, err error) {
-	r = reply{correlationID: p.CorrelationID, footprint: len(frame)}
+	r = c.newReply(p, len(frame))
 	if !serves(e, p.Version) {
 		r.response = unsupportedVersion(e)
 		return r, nil

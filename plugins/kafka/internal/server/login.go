@@ -41,7 +41,7 @@ func isSASL(key kmsg.Key) bool { return key == kmsg.SASLHandshake || key == kmsg
 
 // serveSASL answers a request in place of the table, whose handlers know no connection.
 func (c *conn) serveSASL(e *api.Entry, p wire.Prefix, frame []byte) error {
-	req := e.NewRequest()
+	r, req := c.newReply(p, len(frame)), e.NewRequest()
 	req.SetVersion(p.Version)
 	body, err := c.follow(e, p.Version, frame)
 	if err == nil {
@@ -51,9 +51,8 @@ func (c *conn) serveSASL(e *api.Entry, p wire.Prefix, frame []byte) error {
 	if err != nil {
 		return fmt.Errorf("decode %s v%d: %w", e.Name(), p.Version, err)
 	}
-	resp, err := c.answerSASL(req)
-	if resp != nil {
-		c.out.send(reply{correlationID: p.CorrelationID, response: resp}, false)
+	if r.response, err = c.answerSASL(req); r.response != nil {
+		c.out.send(r, false)
 	}
 	if err == nil && e.Key == kmsg.SASLHandshake && p.Version == 0 {
 		err = c.serveBareTokens()

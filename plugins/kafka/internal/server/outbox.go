@@ -24,6 +24,8 @@ const (
 
 // A reply is a handled request on its way out.
 type reply struct {
+	key           kmsg.Key
+	arrived       time.Duration // by the connection's age
 	correlationID int32
 	call          *api.Call
 	response      kmsg.Response
@@ -173,6 +175,7 @@ func (o *outbox) encode(r reply) {
 	var err error
 	defer o.abortOn(&err)
 	defer o.conn.contain(&err)
+	o.conn.count(r)
 
 	tuned, ok := r.response.(wire.Tuned)
 	if ok {

@@ -13,6 +13,7 @@ import (
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/plugins/internal/traffic"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
@@ -28,6 +29,9 @@ type Listener struct {
 
 // A Server serves one broker's table.
 type Server struct {
+	// Requests counts what it has served.
+	Requests traffic.Requests
+
 	table  *api.Table
 	ready  <-chan struct{}
 	logger *slog.Logger
@@ -91,12 +95,15 @@ func (s *Server) accept(ctx context.Context, l Listener, running *sync.WaitGroup
 
 		from := addressOf(socket)
 		if err := s.door.enter(ctx, from, l.Reserved); err != nil {
+			s.Requests.Refused.Add(1)
 			s.logger.Debug("refused a connection", "client", from, "reason", err)
 			_ = socket.Close()
 			continue
 		}
 		running.Go(func() {
 			defer s.door.leave(from)
+			s.Requests.Connections.Add(1)
+			defer s.Requests.Connections.Add(-1)
 			c := newConn(ctx, s, socket, l.Name)
 			c.guard = l.Guard
 			c.serve()

@@ -21,7 +21,9 @@ import (
 // A listing is ACLs by pattern.
 type listing map[acl.Pattern][]acl.Entry
 
-func (l listing) patterns() []acl.Pattern { return slices.SortedFunc(maps.Keys(l), acl.Pattern.Compare) }
+func (l listing) patterns() []acl.Pattern {
+	return slices.SortedFunc(maps.Keys(l), acl.Pattern.Compare)
+}
 
 // only returns the part of the listing that names the principal.
 func (l listing) only(principal string) listing {

@@ -63,6 +63,15 @@ func (c *Conn) Write(p []byte) (written int, _ error) {
 	return written, nil
 }
 
+// Close interrupts a write, as that of [tls.Conn] does.
+func (c *Conn) Close() error {
+	if !c.writing.TryLock() {
+		return c.below.Close()
+	}
+	defer c.writing.Unlock()
+	return c.Conn.Close()
+}
+
 // A batcher lies between TLS and its socket.
 type batcher struct {
 	net.Conn
