@@ -40,7 +40,7 @@ func TestAnUnknownUserFailsJustAsAWrongPasswordDoes(t *testing.T) {
 		if steps != unknownSteps || message != unknownMessage || len(salt) != len(decoy) || decoy != decoyAgain || (salt == "") != (name == "PLAIN") {
 			t.Errorf("%s: ana got %d steps, %q, %q; nobody got %d, %q then %q, %q", name, steps, salt, message, unknownSteps, decoy, decoyAgain, unknownMessage)
 		}
-		audited := regexp.MustCompile(`audit.*User:nobody.*` + name)
+		audited := regexp.MustCompile(`audit result=refused action=Authenticate detail=` + name + ` principal=User:nobody`)
 		s.until("the audit line", func() bool { return audited.MatchString(s.Log()) })
 	}
 	_, err := s.login(s.dial(nil), plain.Auth{Zid: "ana", User: "bo", Pass: "other"}.AsMechanism())
