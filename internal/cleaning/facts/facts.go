@@ -52,12 +52,10 @@ type Outcome struct {
 type Replica struct {
 	Log *storage.Log
 	Now int64
-	// Config is the topic's, as policies see it, and Signature spells out the policies and their settings.
-	Config    sdk.Values
-	Signature string
+	// Config is the topic's, as policies see it.
+	Config sdk.Values
 	// Err is why nothing is removed from the topic.
-	Err     error
-	FullISR bool
+	Err error
 
 	// Retains is set on a topic with a retention policy.
 	Retains bool
@@ -76,8 +74,6 @@ type Replica struct {
 	Wanted     bool
 	// Due is when a tombstone's time is up or a policy wants to look again, or Never.
 	Due int64
-	// AwaitsISR is set when a tombstone or marker stays only for a replica that is out of sync.
-	AwaitsISR bool
 	// Outstanding is set until the policies that override holds have nothing left to change in the log.
 	Outstanding bool
 

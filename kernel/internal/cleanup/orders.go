@@ -39,14 +39,14 @@ func (e *Engine) Inspect(ctx context.Context, topic string) (replicas []facts.Re
 		t, interval := e.tracks.Of(f.Log), checkInterval.Get(f.values).Milliseconds()
 		s, p := t.Shown(), e.newPass(f)
 		r := facts.Replica{
-			Log: f.Log, Now: p.now, Config: f.facts, Signature: f.signature, Err: cmp.Or(f.failed, e.Health(topic)), FullISR: f.FullISR,
+			Log: f.Log, Now: p.now, Config: f.facts, Err: cmp.Or(f.failed, e.Health(topic)),
 			Retains: len(f.retention) > 0, Proposed: f.before, Deletable: f.deletable(), Why: f.why, Holds: f.holds,
 			NextCheck: max(e.checked.Load()+interval, p.now), CheckInterval: interval, Passes: t.Passes(),
 			Compacts: len(f.compaction) > 0, CleanerOn: e.cleanerOn(), Cleanable: p.below, DirtyRatio: p.dirtyRatio, Outstanding: f.overrides,
 		}
 		if r.Compacts && r.CleanerOn && r.Err == nil {
 			e.reschedule(ctx, f, &s) // On the copy.
-			r.Wanted, r.Due, r.AwaitsISR = s.wants(p), s.due, s.awaitsISR
+			r.Wanted, r.Due = s.wants(p), s.due
 			r.Outstanding = f.overrides && (s.owed > p.offsets.Start || s.more || s.awaitsISR || s.failed || f.Log.HasLeftovers())
 			if r.Outstanding && !s.failed {
 				e.cleanerBell.Ring() // Somebody is waiting.

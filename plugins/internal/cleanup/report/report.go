@@ -123,7 +123,7 @@ type Segment struct {
 
 // An Erasure says how far the erase policy has come with a topic's keys.
 type Erasure struct {
-	// State is "pending" or "done".
+	// State is "pending" or "done", or "none" if no key is listed.
 	State string `json:"state"`
 	// Keys counts the keys to remove, and Redacted those whose values are replaced.
 	Keys     int       `json:"keys"`
@@ -134,6 +134,7 @@ type Erasure struct {
 
 // The states of an erasure.
 const (
+	ErasureNone    = "none"
 	ErasurePending = "pending"
 	ErasureDone    = "done"
 )
