@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Rehearse shows the filter what [Log.Rewrite] would show it, and changes nothing. It acts as if the segments wholly
@@ -76,4 +77,11 @@ func (l *Log) HasLeftovers() bool {
 	return err != nil || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
 		return strings.HasSuffix(e.Name(), logSuffix+deletedStage) || strings.HasSuffix(e.Name(), logSuffix+cleanedStage)
 	})
+}
+
+// SegmentAge returns that of the log's [LogConfig].
+func (l *Log) SegmentAge() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.config.SegmentAge
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/klamm/klamm/plugins/cleanup/compact"
 	deletepolicy "github.com/klamm/klamm/plugins/cleanup/delete"
 	"github.com/klamm/klamm/plugins/cleanup/diskbudget"
+	"github.com/klamm/klamm/plugins/cleanup/erase"
 	"github.com/klamm/klamm/plugins/cleanup/highestversion"
 	"github.com/klamm/klamm/plugins/cleanup/keeplast"
 	"github.com/klamm/klamm/plugins/cleanup/ttl"
@@ -18,6 +19,7 @@ import (
 	"github.com/klamm/klamm/plugins/cluster"
 	"github.com/klamm/klamm/plugins/groups"
 	"github.com/klamm/klamm/plugins/guardrails"
+	"github.com/klamm/klamm/plugins/inspect"
 	"github.com/klamm/klamm/plugins/kafka"
 	"github.com/klamm/klamm/plugins/loader"
 	"github.com/klamm/klamm/plugins/process"
@@ -43,6 +45,7 @@ func modules() []kernel.Module {
 		loader.Module,
 		wasm.Module,
 		process.Module,
+		inspect.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),
@@ -51,6 +54,7 @@ func modules() []kernel.Module {
 		kernel.Plugin(highestversion.Plugin),
 		kernel.Plugin(ttl.Plugin),
 		kernel.Plugin(keeplast.Plugin),
+		kernel.Plugin(erase.Plugin),
 		kernel.Plugin(guardrails.Plugin),
 	}
 }

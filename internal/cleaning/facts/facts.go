@@ -23,6 +23,23 @@ type Engine interface {
 	Clean(ctx context.Context, o Order, report func(Outcome))
 	// Progress returns that of each compaction pass that is running on a topic, by partition.
 	Progress(topic string) map[int32]Progress
+	// Totals sums up the real passes since the broker started.
+	Totals() Totals
+}
+
+// Totals are a broker's.
+type Totals struct {
+	// ByKind has an entry for each of [Retention] and [Compaction].
+	ByKind map[string]Total
+	// UnhealthyTopics counts those that nothing is removed from, since a policy is failing.
+	UnhealthyTopics int
+	CleanerOn       bool
+}
+
+// A Total sums up the passes of one kind. Passes counts the Failed too.
+type Total struct {
+	Passes, Failed int64
+	Amount
 }
 
 // Committed returns a group's offsets, or an error if they are unknown. A module may provide one.
@@ -72,6 +89,8 @@ type Replica struct {
 	Cleanable  storage.Offset
 	DirtyRatio float64
 	Wanted     bool
+	// MaxLag is how long a record waits for its first pass at most.
+	MaxLag int64
 	// Due is when a tombstone's time is up or a policy wants to look again, or Never.
 	Due int64
 	// Outstanding is set until the policies that override holds have nothing left to change in the log.

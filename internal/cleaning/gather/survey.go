@@ -75,6 +75,8 @@ type Survey struct {
 	Calls *plugincall.Caller
 	// Committed is asked once about each group. If it is nil, all offsets are unknown.
 	Committed func(ctx context.Context, group string) (GroupOffsets, error)
+	// LogBytes is the size of all the logs in each folder.
+	LogBytes map[string]int64
 
 	calls  map[call][]inquiry
 	groups map[string]GroupOffsets // Nil is unknown.
@@ -105,7 +107,7 @@ func (s *Survey) Run(ctx context.Context, now int64, dirs []storage.Dir) {
 		return cmp.Or(cmp.Compare(a.policy.Name, b.policy.Name), cmp.Compare(a.dir, b.dir))
 	}) {
 		if i := slices.IndexFunc(dirs, func(d storage.Dir) bool { return d.Path == c.dir && d.Err == nil }); i >= 0 {
-			s.ask(ctx, c, sdk.Disk{Now: now, TotalBytes: dirs[i].TotalBytes, FreeBytes: dirs[i].FreeBytes})
+			s.ask(ctx, c, sdk.Disk{Now: now, TotalBytes: dirs[i].TotalBytes, FreeBytes: dirs[i].FreeBytes, LogBytes: s.LogBytes[c.dir]})
 			continue
 		}
 		for _, q := range s.calls[c] {

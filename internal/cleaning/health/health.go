@@ -50,6 +50,18 @@ func (b *Board) Err(topic, signature string) error {
 	return nil
 }
 
+// Unhealthy counts the topics that have a fault under their current signature.
+func (b *Board) Unhealthy(signature func(topic string) string) (topics int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for topic, faults := range b.faults {
+		if slices.ContainsFunc(slices.Collect(maps.Values(faults)), func(o Outcome) bool { return o.Signature == signature(topic) }) {
+			topics++
+		}
+	}
+	return topics
+}
+
 // Blaming returns a fault of the policy's under its topic's current signature, or nil.
 func (b *Board) Blaming(policy string, signature func(topic string) string) error {
 	b.mu.Lock()

@@ -14,7 +14,7 @@ import (
 
 // A Track is one log's.
 type Track[State, Work any] struct {
-	Journal
+	journal
 	// State belongs to whoever has the turn.
 	State State
 	// Running is the work that has the turn, or nil.
@@ -60,6 +60,7 @@ func (t *Track[State, Work]) Shown() (state State) {
 
 // A Set has a track for each log that was asked about. The zero value is empty, and it is safe for concurrent use.
 type Set[State, Work any] struct {
+	totals totals
 	mu     sync.Mutex
 	tracks map[*storage.Log]*Track[State, Work]
 }
@@ -72,7 +73,7 @@ func (s *Set[State, Work]) Of(log *storage.Log) *Track[State, Work] {
 		s.tracks = map[*storage.Log]*Track[State, Work]{}
 	}
 	if s.tracks[log] == nil {
-		s.tracks[log] = &Track[State, Work]{turn: make(chan struct{}, 1)}
+		s.tracks[log] = &Track[State, Work]{journal: journal{totals: &s.totals}, turn: make(chan struct{}, 1)}
 	}
 	return s.tracks[log]
 }

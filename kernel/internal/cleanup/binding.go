@@ -25,6 +25,8 @@ type binding struct {
 	table bool
 	// overrides is set when a compaction policy overrides holds.
 	overrides bool
+	// ages is set when a policy judges each record alone, so that it can't wait for new ones to make the log dirty.
+	ages bool
 	// custom is set when a policy other than Kafka's compact sees records.
 	custom bool
 	// signature spells out the policies, their versions and their settings.
@@ -99,6 +101,7 @@ func (b *binding) add(p policy) error {
 	b.compaction = append(b.compaction, p)
 	b.table = b.table || c.Needs&sdk.NeedStanding != 0 || c.Rank != nil
 	b.overrides = b.overrides || c.OverridesHolds
+	b.ages = b.ages || c.Needs&sdk.NeedStanding == 0 && c.Rank == nil && !c.OverridesHolds
 	if b.needs |= c.Needs; p.Name != compactPolicy {
 		b.custom, b.needs = true, b.needs|sdk.NeedValue // The old value tells a replacement from a repeat.
 	}

@@ -89,6 +89,7 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 	wanted := f.signature == s.signature && (s.failed || c.stands(f)) && s.wants(p)
 	// Retention gets one round's lead, so that a pass neither reads nor merges what is about to go.
 	if s.stoodBack = wanted && !s.failed && !s.stoodBack && f.deletable() > p.offsets.Start && !c.adoptsStart(f); s.stoodBack {
+		c.awaited.Store(true)
 		c.retentionBell.Ring()
 	}
 	if !wanted || s.stoodBack {
@@ -131,7 +132,7 @@ func (e *Engine) compact(parent context.Context, p *pass, t *track) (facts.Pass,
 	}
 	switch {
 	case err == nil:
-		s.finish(p)
+		s.finish(p, time.Since(began))
 		e.Logger.Info("compacted a log", "partition", p.tp.String(), "below", p.below, "dropped", p.edits.Removed.Records,
 			"read_bytes", stats.BytesRead, "written_bytes", stats.BytesWritten, "took", time.Since(began))
 	case gaveWay(ctx, err):

@@ -66,6 +66,7 @@ type Engine struct {
 
 	tracks  tracks.Set[schedule, pass]
 	checked atomic.Int64 // When retention last ran.
+	awaited atomic.Bool  // Set when a pass has stood back for retention.
 	warned  atomic.Bool  // That the cleaner is off.
 }
 
@@ -133,6 +134,11 @@ func (e *Engine) Health(topic string) error {
 }
 
 // Fault returns a policy's failure on some topic, or nil.
-func (e *Engine) Fault(policy string) error {
-	return e.health.Blaming(policy, func(topic string) string { return e.bind(topic).signature })
+func (e *Engine) Fault(policy string) error { return e.health.Blaming(policy, e.signature) }
+
+func (e *Engine) signature(topic string) string { return e.bind(topic).signature }
+
+// Totals implements [facts.Engine].
+func (e *Engine) Totals() facts.Totals {
+	return facts.Totals{ByKind: e.tracks.Totals(), UnhealthyTopics: e.health.Unhealthy(e.signature), CleanerOn: e.cleanerOn()}
 }

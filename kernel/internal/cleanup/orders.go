@@ -42,7 +42,8 @@ func (e *Engine) Inspect(ctx context.Context, topic string) (replicas []facts.Re
 			Log: f.Log, Now: p.now, Config: f.facts, Err: cmp.Or(f.failed, e.Health(topic)),
 			Retains: len(f.retention) > 0, Proposed: f.before, Deletable: f.deletable(), Why: f.why, Holds: f.holds,
 			NextCheck: max(e.checked.Load()+interval, p.now), CheckInterval: interval, Passes: t.Passes(),
-			Compacts: len(f.compaction) > 0, CleanerOn: e.cleanerOn(), Cleanable: p.below, DirtyRatio: p.dirtyRatio, Outstanding: f.overrides,
+			Compacts: len(f.compaction) > 0, CleanerOn: e.cleanerOn(), Cleanable: p.below, DirtyRatio: p.dirtyRatio, MaxLag: f.maxLag().Milliseconds(),
+			Outstanding: f.overrides,
 		}
 		if r.Compacts && r.CleanerOn && r.Err == nil {
 			e.reschedule(ctx, f, &s) // On the copy.

@@ -59,7 +59,7 @@ func (e *Engine) newPass(f *finding) *pass {
 		}
 		if p.below, p.bytes = s.End, p.bytes+s.Bytes; s.End > p.cleaned {
 			dirty += s.Bytes
-			p.overdue = p.overdue || p.now-gather.FirstWritten(s) > maxLag.Get(f.values).Milliseconds()
+			p.overdue = p.overdue || p.now-gather.FirstWritten(s) > f.maxLag().Milliseconds()
 		}
 	}
 	p.dirtyRatio = float64(dirty) / float64(max(p.bytes, 1))

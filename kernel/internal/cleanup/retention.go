@@ -47,6 +47,9 @@ func (e *Engine) findings() (findings []*finding) {
 
 // retain deletes what the retention policies allow.
 func (e *Engine) retain(ctx context.Context) {
+	if e.awaited.Swap(false) {
+		defer e.cleanerBell.Ring()
+	}
 	findings, outcomes := e.survey(ctx, e.findings()), map[storage.TopicPartition]health.Outcome{}
 	e.checked.Store(e.Now().UnixMilli())
 	e.probe(ctx, findings)
@@ -93,7 +96,10 @@ func (e *Engine) probe(ctx context.Context, findings []*finding) {
 
 // survey fills in what the retention policies say, and returns the findings. It changes nothing.
 func (e *Engine) survey(ctx context.Context, findings []*finding) []*finding {
-	survey := gather.Survey{Calls: &e.calls, Committed: e.Committed}
+	survey := gather.Survey{Calls: &e.calls, Committed: e.Committed, LogBytes: map[string]int64{}}
+	for _, r := range e.Replicas() {
+		survey.LogBytes[r.Log.Dir()] += r.Log.Size()
+	}
 	for _, f := range findings {
 		if f.failed = f.err; f.failed != nil || len(f.retention) == 0 {
 			continue
@@ -168,9 +174,6 @@ func (e *Engine) delete(ctx context.Context, f *finding, deletion facts.Pass) (b
 	e.Logger.Info("retention deleted the start of a log", "partition", f.tp.String(), "before", before, "reason", f.why)
 	if e.Moved != nil {
 		e.Moved(f.tp)
-	}
-	if len(f.compaction) > 0 {
-		e.cleanerBell.Ring() // A pass may have stood back for this.
 	}
 	return true, nil
 }

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -54,11 +55,19 @@ func (e *Engine) reschedule(ctx context.Context, f *finding, s *schedule) (roll 
 		}
 		s.vetted, s.inSync = offsets.LastStable, f.InSync
 	}
-	if lag := maxLag.Get(f.values); lag != config.Forever {
+	if lag := f.maxLag(); lag != config.Forever {
 		segments := f.Log.Segments()
 		roll = roll || now-gather.FirstWritten(segments[len(segments)-1]) > lag.Milliseconds()
 	}
 	return roll
+}
+
+// maxLag returns how long a record may wait for its first pass.
+func (f *finding) maxLag() time.Duration {
+	if f.ages {
+		return min(maxLag.Get(f.values), cmp.Or(f.Log.SegmentAge(), config.Forever))
+	}
+	return maxLag.Get(f.values)
 }
 
 func (s *schedule) wants(p *pass) bool {
@@ -74,7 +83,10 @@ func (s *schedule) wants(p *pass) bool {
 }
 
 // finish notes a pass that succeeded.
-func (s *schedule) finish(p *pass) {
+func (s *schedule) finish(p *pass, took time.Duration) {
+	if !p.more { // Records that expire one after the other get a tenth of a thread at most.
+		p.due = max(p.due, p.now+10*took.Milliseconds())
+	}
 	s.failed, s.due, s.awaitsISR, s.more, s.vetted = false, p.due, p.awaitsISR, p.more, max(s.vetted, p.below)
 	if s.owed = max(s.owed, p.cleaned); s.owed <= p.below {
 		s.owed = 0

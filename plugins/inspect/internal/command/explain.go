@@ -142,7 +142,7 @@ func (o *options) replicas(w io.Writer, now int64, replicas []report.Replica) {
 
 // segments writes a replica's segments. In a long list, neighbours with the same reason share a row.
 func (o *options) segments(w io.Writer, now int64, r report.Replica) {
-	if len(r.Segments) == 0 {
+	if r.Bytes == 0 {
 		return
 	}
 	fmt.Fprintf(w, "\nSegments of %s\n", place(r.Place))

@@ -54,6 +54,9 @@ func span(from, below int64) string {
 	if below <= from {
 		return "-"
 	}
+	if below == from+1 {
+		return fmt.Sprint(from)
+	}
 	return fmt.Sprintf("%d-%d", from, below-1)
 }
 

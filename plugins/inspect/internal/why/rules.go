@@ -110,7 +110,7 @@ func (l *log) compactionRules() []rule {
 		},
 		rule{
 			report.DirtyRatio, func(s segment) bool { return cleanable(s) && !l.Wanted && s.End > l.cleaned },
-			says("%.1f%% of the cleanable bytes are new, and a pass waits for more than min.cleanable.dirty.ratio (%s); `klamm cleanup run` doesn't",
+			says("%.1f%% of the cleanable bytes are new, and a pass waits for more than min.cleanable.dirty.ratio (%s), or for `klamm cleanup run`",
 				100*l.DirtyRatio, l.Config["min.cleanable.dirty.ratio"]),
 		},
 		rule{
@@ -171,8 +171,8 @@ func Unerased(reasons []report.Reason) string {
 		default:
 		}
 	}
-	if i := slices.IndexFunc(reasons, func(r report.Reason) bool { return r.Code == report.OutOfSync }); i >= 0 {
-		return "a pass is under way, or a tombstone waits: " + reasons[i].Text
+	if slices.ContainsFunc(reasons, func(r report.Reason) bool { return r.Code == report.OutOfSync }) {
+		return "a pass is under way, or a tombstone of a key waits for a replica that is out of sync"
 	}
 	return "a pass is due or under way"
 }

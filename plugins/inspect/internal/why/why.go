@@ -8,6 +8,7 @@ import (
 	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/internal/human"
+	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/cleanup/report"
 	"github.com/klamm/klamm/storage"
@@ -158,8 +159,8 @@ func (l *log) next() (next *report.Next) {
 	}
 	if i := slices.IndexFunc(l.segments, func(s storage.SegmentInfo) bool { return s.Bytes > 0 && s.End > l.cleaned }); i >= 0 {
 		dirty := l.segments[i]
-		if at := after(gather.FirstWritten(dirty), l.Config.Int("max.compaction.lag.ms")); at > l.Now {
-			offer(at, "max.compaction.lag.ms starts a compaction pass")
+		if at := after(gather.FirstWritten(dirty), l.MaxLag); at > l.Now && l.MaxLag < config.Forever.Milliseconds() {
+			offer(at, "a compaction pass starts whatever the dirty ratio, since the oldest new record has waited %s", human.Span(l.MaxLag))
 		}
 		if l.young(dirty) && !dirty.Active {
 			offer(after(gather.MaxTimestamp(dirty), l.minLag), "min.compaction.lag.ms is over for %s", offsets(dirty.Base, dirty.End))
