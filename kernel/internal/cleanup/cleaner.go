@@ -87,12 +87,7 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 	// A partition that failed may plan again while its topic is unhealthy: that is how it recovers.
 	s, p := &t.State, c.newPass(f)
 	wanted := f.signature == s.signature && (s.failed || c.stands(f)) && s.wants(p)
-	// Retention gets one round's lead, so that a pass neither reads nor merges what is about to go.
-	if s.stoodBack = wanted && !s.failed && !s.stoodBack && f.deletable() > p.offsets.Start && !c.adoptsStart(f); s.stoodBack {
-		c.awaited.Store(true)
-		c.retentionBell.Ring()
-	}
-	if !wanted || s.stoodBack {
+	if !wanted || c.standsBack(p, s) {
 		t.Release()
 		return false
 	}
@@ -103,6 +98,20 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 			c.cleanerBell.Ring() // The log was passed over while this pass wound down.
 		}
 	})
+	return true
+}
+
+// standsBack gives retention a whole check's lead, so that a pass neither reads nor merges what is about to go.
+func (c *cleaner) standsBack(p *pass, s *schedule) bool {
+	if s.failed || p.deletable() <= p.offsets.Start || c.adoptsStart(p.finding) {
+		return false
+	}
+	// The check that is running may have begun under an older config.
+	if s.afterCheck = cmp.Or(s.afterCheck, c.checks.Load()+2); c.checks.Load() >= s.afterCheck {
+		return false
+	}
+	c.awaited.Store(true)
+	c.retentionBell.Ring()
 	return true
 }
 

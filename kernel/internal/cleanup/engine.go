@@ -66,6 +66,7 @@ type Engine struct {
 
 	tracks  tracks.Set[schedule, pass]
 	checked atomic.Int64 // When retention last ran.
+	checks  atomic.Int64 // How often it has finished.
 	awaited atomic.Bool  // Set when a pass has stood back for retention.
 	warned  atomic.Bool  // That the cleaner is off.
 }

@@ -50,6 +50,7 @@ func (e *Engine) retain(ctx context.Context) {
 	if e.awaited.Swap(false) {
 		defer e.cleanerBell.Ring()
 	}
+	defer e.checks.Add(1)
 	findings, outcomes := e.survey(ctx, e.findings()), map[storage.TopicPartition]health.Outcome{}
 	e.checked.Store(e.Now().UnixMilli())
 	e.probe(ctx, findings)

@@ -26,8 +26,10 @@ type schedule struct {
 	vetted storage.Offset
 	inSync bool
 	// awaitsISR is set when a tombstone or marker stayed only for a replica that was out of sync,
-	// more when the last pass left work for the next, and stoodBack when a pass waits for retention.
-	awaitsISR, more, stoodBack bool
+	// and more when the last pass left work for the next.
+	awaitsISR, more bool
+	// afterCheck is the count of retention checks that the next pass waits for, or 0.
+	afterCheck int64
 	// After a failure, the next try comes at retry.
 	failed bool
 	retry  time.Time
@@ -88,7 +90,7 @@ func (s *schedule) finish(p *pass, took time.Duration) {
 		p.due = max(p.due, p.now+10*took.Milliseconds())
 	}
 	s.failed, s.due, s.awaitsISR, s.more, s.vetted = false, p.due, p.awaitsISR, p.more, max(s.vetted, p.below)
-	if s.owed = max(s.owed, p.cleaned); s.owed <= p.below {
+	if s.afterCheck, s.owed = 0, max(s.owed, p.cleaned); s.owed <= p.below {
 		s.owed = 0
 	}
 }
