@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint lint-go lint-clients interop cluster fuzz bench clean
+.PHONY: build run test race lint lint-go lint-clients lint-rust interop cluster fuzz bench clean
 
 ARGS ?=
 FUZZTIME ?= 10s
@@ -12,6 +12,7 @@ GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 CLIENTS := tests/interop/testdata/clients
 PYTHON := .cache/python
 NODE := $(CLIENTS)/node_modules
+CRATES := sdk/rust examples/plugins/scratch-rust
 
 # The folders of the test files in which a line matches $(1).
 tests_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=.cache --exclude-dir=testdata '$(1)' .)))
@@ -29,7 +30,7 @@ test:
 race:
 	go test -count=1 -race $(ARGS) ./...
 
-lint: lint-go lint-clients
+lint: lint-go lint-clients lint-rust
 
 lint-go: $(GOLANGCI)
 	$(GOLANGCI) run ./...
@@ -42,6 +43,13 @@ lint-clients: $(PYTHON)/installed $(NODE)/installed
 	$(PYTHON)/bin/mypy --config-file $(CLIENTS)/pyproject.toml $(CLIENTS)/*.py
 	npm --prefix $(CLIENTS) run --silent lint
 	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java
+
+lint-rust:
+	for crate in $(CRATES); do \
+		cargo fmt --check --manifest-path $$crate/Cargo.toml; \
+		cargo clippy --quiet --locked --all-targets --target wasm32-unknown-unknown --target "$$(rustc --print host-tuple)" \
+			--target-dir .cache/rust --manifest-path $$crate/Cargo.toml -- -D warnings; \
+	done
 
 interop: $(PYTHON)/installed $(NODE)/installed
 	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }
