@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -22,6 +23,9 @@ const (
 	spareTime = time.Minute
 	maxSpares = 4
 
+	// maxVersionRunes keeps the catalog within one node.
+	maxVersionRunes = 64
+
 	// The copies are plain files, since Kafka won't start on a log folder with a folder that it doesn't know.
 	copyPrefix = "klamm-plugin-"
 )
@@ -38,7 +42,7 @@ func load(ctx context.Context, set *runtimes.Set, file runtimes.File, hash strin
 	if err != nil {
 		return nil, err
 	}
-	p.Plugin.Version = strings.TrimPrefix(p.Plugin.Version+"+"+hash[:12], "+")
+	p.Plugin.Version = strings.TrimPrefix(fmt.Sprintf("%.*s+%.12s", maxVersionRunes, p.Plugin.Version, hash), "+")
 	return &loaded{p, hash}, nil
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klamm/klamm/internal/human"
+	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
 	"github.com/klamm/klamm/plugins/internal/runtimes"
 )
@@ -105,7 +107,8 @@ func removeCommand() *cobra.Command {
 
 // report fails if a broker hasn't followed the change.
 func (r *remote) report(change pluginreport.Change, format string, args ...any) error {
-	var done, failed []string
+	var done []metadata.BrokerID
+	var failed []string
 	for _, o := range change.Brokers {
 		switch {
 		case o.Error != "":
@@ -113,14 +116,12 @@ func (r *remote) report(change pluginreport.Change, format string, args ...any) 
 		case o.Version != change.Version:
 			failed = append(failed, fmt.Sprintf("broker %d: a later change has overtaken it", o.Broker))
 		default:
-			done = append(done, fmt.Sprint(o.Broker))
+			done = append(done, o.Broker)
 		}
 	}
-	line := plain(fmt.Sprintf(format, args...))
-	if len(done) == 1 {
-		line += " on broker " + done[0]
-	} else if len(done) > 1 {
-		line += " on brokers " + strings.Join(done, ", ")
+	line := human.Text(fmt.Sprintf(format, args...))
+	if len(done) > 0 {
+		line += " on " + human.Numbered("broker", done)
 	}
 	var err error
 	if r.json {

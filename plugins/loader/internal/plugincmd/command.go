@@ -8,11 +8,11 @@ import (
 	"io"
 	"net/url"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/internal/adminclient"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
@@ -58,7 +58,7 @@ func (r *remote) do(method, path string, in, out any) error {
 
 func (r *remote) warn(unreached []pluginreport.Outcome) {
 	for _, o := range unreached {
-		r.cmd.PrintErrf("Broker %d is left out: %s\n", o.Broker, plain(o.Error))
+		r.cmd.PrintErrf("Broker %d is left out: %s\n", o.Broker, human.Text(o.Error))
 	}
 }
 
@@ -76,14 +76,4 @@ func printJSON(out io.Writer, v any) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(v)
-}
-
-// plain keeps a plugin's text on one line, and from commanding the terminal.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
 )
 
@@ -65,10 +66,10 @@ func printTable(out io.Writer, plugins []pluginreport.Plugin) {
 			health := "healthy"
 			if !on.Healthy {
 				health = "unhealthy"
-				fmt.Fprintf(&reasons, "%s on broker %d: %s\n", plain(p.Name), on.Broker, plain(on.Reason))
+				fmt.Fprintf(&reasons, "%s on broker %d: %s\n", human.Text(p.Name), on.Broker, human.Text(on.Reason))
 			}
-			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%d\t%d\t%s\t%s\n", plain(p.Name), on.Broker, cmp.Or(on.Runtime, "-"), on.Source,
-				plain(cmp.Or(on.Version, "-")), health, on.Calls, on.Failures, perCall(on), usedBy(p.UsedBy, usersInRow))
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%d\t%d\t%s\t%s\n", human.Text(p.Name), on.Broker, cmp.Or(on.Runtime, "-"), on.Source,
+				human.Text(cmp.Or(on.Version, "-")), health, on.Calls, on.Failures, perCall(on), usedBy(p.UsedBy, usersInRow))
 		}
 	}
 	table.Flush()
@@ -99,19 +100,19 @@ func printDetails(out io.Writer, p pluginreport.Plugin) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	if p.Help != "" {
-		fmt.Fprintf(table, "\n%s\n", plain(p.Help))
+		fmt.Fprintf(table, "\n%s\n", human.Text(p.Help))
 	}
 	fmt.Fprintf(table, "\nContracts: %s\nUsed by: %s\n", strings.Join(p.Contracts, ", "), usedBy(p.UsedBy, len(p.UsedBy)))
 	if len(p.Settings) > 0 {
 		fmt.Fprintln(table, "\nSETTING\tTYPE\tDEFAULT\tMEANING")
 	}
 	for _, s := range p.Settings {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.Key, s.Type, plain(cmp.Or(s.Default, "-")), plain(s.Help))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.Key, s.Type, human.Text(cmp.Or(s.Default, "-")), human.Text(s.Help))
 	}
 	if len(p.Stored) > 0 {
 		fmt.Fprintln(table, "\nSTORED VERSION\tBYTES\tINSTALLED\tBY")
 	}
 	for _, v := range p.Stored {
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", plain(v.Version), v.Bytes, v.InstalledAt.Format(time.RFC3339), plain(v.InstalledBy))
+		fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", human.Text(v.Version), v.Bytes, v.InstalledAt.Format(time.RFC3339), human.Text(v.InstalledBy))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/internal/httpcall"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/plugins/internal/adminclient"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
@@ -62,7 +63,7 @@ func (t *tail) follow(ctx context.Context) error {
 			return err
 		}
 		if err != nil && !failing && ctx.Err() == nil {
-			t.cmd.PrintErrf("Still trying: %s\n", plain(err.Error()))
+			t.cmd.PrintErrf("Still trying: %s\n", human.Text(err.Error()))
 		}
 		failing = err != nil
 	}
@@ -84,7 +85,7 @@ func (t *tail) next(ctx context.Context) error {
 		if t.json {
 			err = json.NewEncoder(out).Encode(line)
 		} else {
-			_, err = fmt.Fprintf(out, "%s broker %d %-5s %s\n", line.Time.Format("2006-01-02T15:04:05.000Z07:00"), line.Broker, line.Level, plain(line.Text))
+			_, err = fmt.Fprintf(out, "%s broker %d %-5s %s\n", line.Time.Format("2006-01-02T15:04:05.000Z07:00"), line.Broker, line.Level, human.Text(line.Text))
 		}
 		if err != nil {
 			return err
