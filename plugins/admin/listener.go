@@ -51,7 +51,17 @@ func (l *listener) url() string {
 	}
 }
 
+func (l *listener) close() error {
+	if l.socket != nil {
+		_ = l.socket.Close() // It is closed already if it was served.
+	}
+	return nil
+}
+
 func (l *listener) serve(ctx context.Context) error {
+	if l.socket == nil {
+		return nil
+	}
 	door := &door{Listener: l.socket, open: map[netip.Addr]int{}}
 	server := &http.Server{
 		Handler: l.screened(), BaseContext: func(net.Listener) context.Context { return ctx }, ConnState: door.track,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/kernel"
@@ -60,26 +61,19 @@ func (m module) Open(h *kernel.Host) error {
 	kernel.Provide(h, router)
 	serveTunnel(table, router)
 
-	socket, err := m.bind(h)
-	if err != nil {
-		return err
-	}
-	l := &listener{host: h, router: router, socket: socket}
+	l := &listener{host: h, router: router}
 	kernel.Provide(h, l)
 	addRoutes(h, router, l)
-	if socket == nil {
-		return nil
-	}
-	h.OnClose(func() error { _ = socket.Close(); return nil }) // It is closed already if it was served.
 	// Only once all modules have opened is it known whether one guards the listener.
-	h.FollowTree(func(context.Context, coordination.Session) error {
-		if open || router.Guard().Authenticate != nil || socket.Addr().(*net.TCPAddr).IP.IsLoopback() {
-			return nil
-		}
-		return fmt.Errorf("%s is %s, which other hosts can reach, but nothing authenticates its callers: use 127.0.0.1, set up authentication, or set %s=true",
-			listenAddress.Name(), listenAddress.Get(settings), anonymousRemote.Name())
-	}, func(ctx context.Context, _ coordination.Session) error { <-ctx.Done(); return nil })
+	bind := sync.OnceValue(func() (err error) {
+		l.socket, err = m.bind(h, open || router.Guard().Authenticate != nil)
+		return err
+	})
+	h.FollowTree(
+		func(context.Context, coordination.Session) error { return bind() },
+		func(ctx context.Context, _ coordination.Session) error { <-ctx.Done(); return nil })
 	h.Go(l.serve)
+	h.OnClose(l.close)
 	return nil
 }
 
@@ -105,7 +99,7 @@ func checkAddress(address string) error {
 }
 
 // bind returns nil if the broker is to go without the listener.
-func (m module) bind(h *kernel.Host) (net.Listener, error) {
+func (m module) bind(h *kernel.Host, beyondLoopback bool) (net.Listener, error) {
 	settings := h.Config().Current().Broker()
 	address, asked := m.fallback, listenAddress.IsSet(settings)
 	if asked {
@@ -114,7 +108,11 @@ func (m module) bind(h *kernel.Host) (net.Listener, error) {
 	if isOff(address) {
 		return nil, nil
 	}
-	socket, err := net.Listen("tcp", address)
+	resolved, err := resolve(address, beyondLoopback)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := net.Listen("tcp", resolved.String())
 	switch {
 	case err == nil:
 		return socket, nil
@@ -124,6 +122,18 @@ func (m module) bind(h *kernel.Host) (net.Listener, error) {
 		h.Logger().Warn("this broker has no console, metrics or health checks until admin.listener names a free port; commands still work", "error", err)
 		return nil, nil
 	}
+}
+
+func resolve(address string, beyondLoopback bool) (*net.TCPAddr, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", listenAddress.Name(), err)
+	case !beyondLoopback && !resolved.IP.IsLoopback():
+		return nil, fmt.Errorf("%s is %s, which other hosts can reach, but nothing authenticates its callers: use 127.0.0.1, set up authentication, or set %s=true",
+			listenAddress.Name(), address, anonymousRemote.Name())
+	}
+	return resolved, nil
 }
 
 // isThisMachine counts all its addresses, since a local client may well dial the advertised one.
