@@ -3,7 +3,6 @@
 package admin
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,9 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
-	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/admin/web"
@@ -65,13 +62,10 @@ func (m module) Open(h *kernel.Host) error {
 	kernel.Provide(h, l)
 	addRoutes(h, router, l)
 	// Only once all modules have opened is it known whether one guards the listener.
-	bind := sync.OnceValue(func() (err error) {
+	h.OnStart(func() (err error) {
 		l.socket, err = m.bind(h, open || router.Guard().Authenticate != nil)
 		return err
 	})
-	h.FollowTree(
-		func(context.Context, coordination.Session) error { return bind() },
-		func(ctx context.Context, _ coordination.Session) error { <-ctx.Done(); return nil })
 	h.Go(l.serve)
 	h.OnClose(l.close)
 	return nil

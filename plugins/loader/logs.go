@@ -95,7 +95,7 @@ func (l *loader) log(c *web.Call) (pluginreport.Log, error) {
 		known, at[a.Broker] = known || a.Reply.Known, a.Reply.Last
 		log.Lines = append(log.Lines, a.Reply.Lines...)
 	}
-	if !known {
+	if !known && len(log.Unreached) == 0 {
 		return log, web.Errorf(http.StatusNotFound, "no broker has a plugin %q: see `klamm plugin list`", name)
 	}
 	slices.SortStableFunc(log.Lines, func(a, b pluginreport.Line) int { return a.Time.Compare(b.Time) })

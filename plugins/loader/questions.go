@@ -184,7 +184,7 @@ func describe(p sdk.Plugin) pluginreport.Plugin {
 // users returns what lists a plugin, as far as this broker can tell.
 func (l *loader) users(name string) (users []pluginreport.User) {
 	for _, e := range l.host.Config().Current().PluginUses(name) {
-		if e.Kind == sdk.BrokerEntity && e.Name != "" {
+		if e.Kind == sdk.BrokerEntity {
 			e.Name = fmt.Sprint(l.host.ID())
 		}
 		users = append(users, pluginreport.User{Kind: string(e.Kind), Name: e.Name})

@@ -53,17 +53,12 @@ type Setting struct {
 
 // A User is what lists a plugin in its config.
 type User struct {
-	// Kind is topic or broker. A broker without a name is the default of them all.
+	// Kind is topic or broker. A broker stands for the topics that inherit from it too.
 	Kind string `json:"kind"`
-	Name string `json:"name,omitempty"`
+	Name string `json:"name"`
 }
 
-func (u User) String() string {
-	if u.Name == "" {
-		return "the brokers' default config"
-	}
-	return u.Kind + " " + u.Name
-}
+func (u User) String() string { return u.Kind + " " + u.Name }
 
 // A Version is one installed file.
 type Version struct {
