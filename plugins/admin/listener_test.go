@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -13,11 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/brokertest"
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/admin/web"
+	"github.com/klamm/klamm/plugins/kafka"
 )
 
 func TestListenerAnswers(t *testing.T) {
@@ -147,39 +146,31 @@ func TestGuardDecidesWhoCalls(t *testing.T) {
 	}
 }
 
-// unready is a module that keeps its broker from becoming ready, until the test has looked.
-type unready chan *kernel.Host
+// atStart is a module that acts between the broker's first contact with its cluster and its registration.
+type atStart func() error
 
-func (unready) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "unready", Needs: []string{"admin"}}
+func (atStart) Manifest() kernel.Manifest {
+	return kernel.Manifest{Name: "at-start", Needs: []string{"admin"}}
 }
-
-func (u unready) Open(h *kernel.Host) error {
-	h.FollowTree(func(ctx context.Context, s coordination.Session) error {
-		// With a controller that never acts, the broker gets no roles.
-		_, err := s.Commit(ctx, coordination.CreateEphemeral("/controller", []byte(`{"version":1,"brokerid":9,"timestamp":"0"}`)))
-		return err
-	}, func(ctx context.Context, s coordination.Session) error {
-		u <- h
-		<-u
-		_, err := s.Commit(ctx, coordination.Delete("/controller", coordination.AnyVersion))
-		<-ctx.Done()
-		return err
-	})
-	return nil
-}
+func (f atStart) Open(h *kernel.Host) error { h.OnStart(f); return nil }
 
 func TestStartingBrokerIsHealthyButNotReady(t *testing.T) {
-	hold, started := make(unready), make(chan error)
-	b := newBroker(t, nil, Module, hold)
+	var c *brokertest.Cluster
+	frozen, started := make(chan struct{}), make(chan error)
+	c = brokertest.StartCluster(t, 0, brokertest.Options{Modules: []kernel.Module{kafka.Module, Module, atStart(func() error {
+		c.Tree.Freeze(c.Broker(1).Session())
+		close(frozen)
+		return nil
+	})}})
+	b := c.Add()
 	go func() { started <- b.TryStart() }()
-	<-hold
+	<-frozen
 	for line, want := range map[string]int{"GET /healthz": 200, "GET /readyz": 503, "GET /api/v1/self": 503} {
 		if status, answer := fetch(t, b, line, ""); status != want {
 			t.Errorf("%s: got %d %s, want %d", line, status, answer, want)
 		}
 	}
-	close(hold)
+	c.Tree.Thaw(b.Session())
 	if err := <-started; err != nil {
 		t.Fatal(err)
 	}
