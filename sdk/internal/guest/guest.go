@@ -16,6 +16,7 @@ import (
 type Guest struct {
 	Plugin *sdk.Plugin
 
+	methods uint32
 	in, out wire.Coder
 	reply   []byte
 	batch   sdk.Batch
@@ -51,7 +52,10 @@ func (g *Guest) call(ctx context.Context) (err error) {
 	var header wire.Header
 	g.in.Header(&header)
 	p, m := g.Plugin, header.Method
-	if m != wire.Describe && methods(p)&(1<<m) == 0 {
+	if g.methods == 0 {
+		g.methods = methods(p) | 1<<wire.Describe
+	}
+	if g.methods&(1<<m) == 0 {
 		return fmt.Errorf("the plugin has no method %d", m)
 	}
 

@@ -9,13 +9,7 @@ import (
 )
 
 // Level returns the lowest level that the sender of a request logs.
-func Level(request []byte) slog.Level {
-	var c wire.Coder
-	var header wire.Header
-	c.Read(request)
-	c.Header(&header)
-	return header.Level
-}
+func Level(request []byte) slog.Level { return wire.HeaderOf(request).Level }
 
 // Logger returns a logger that encodes each line for the broker, and hands it to send.
 func Logger(level slog.Level, send func(message []byte)) *slog.Logger {

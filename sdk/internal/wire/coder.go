@@ -107,9 +107,14 @@ func (c *Coder) bool(v *bool) {
 
 // size codes a length or a count. It returns n when writing.
 func (c *Coder) size(n int) uint64 {
-	size := uint32(n)
-	Int32(c, &size)
-	return uint64(size)
+	if !c.reading {
+		c.b = binary.LittleEndian.AppendUint32(c.b, uint32(n))
+		return uint64(n)
+	}
+	if b := c.take(4); b != nil {
+		return uint64(binary.LittleEndian.Uint32(b))
+	}
+	return 0
 }
 
 // String codes text.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -42,10 +43,24 @@ type Header struct {
 	Level slog.Level
 }
 
+const headerSize = 8
+
 // Header codes the start of a request.
 func (c *Coder) Header(h *Header) {
+	if c.reading {
+		*h = HeaderOf(c.take(headerSize))
+		return
+	}
 	Int32(c, &h.Method)
 	Int32(c, &h.Level)
+}
+
+// HeaderOf returns the start of a request, or zero if it is too short to have one.
+func HeaderOf(request []byte) Header {
+	if len(request) < headerSize {
+		return Header{}
+	}
+	return Header{Method(binary.LittleEndian.Uint32(request)), slog.Level(int32(binary.LittleEndian.Uint32(request[4:])))}
 }
 
 // Nothing codes a struct that has no fields yet.

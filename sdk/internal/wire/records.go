@@ -119,40 +119,54 @@ func (c *Coder) readRecords(records []sdk.Record) {
 			c.fail(errShort)
 		}
 	}()
-	b, headers, next := c.b, c.headers[:0], 0
+	c.b, c.headers = parseRecords(c.b, records, c.headers[:0])
+}
+
+// parseRecords panics on a record that is cut short. It stores no null part, since each store of a pointer is a branch.
+func parseRecords(b []byte, records []sdk.Record, headers []sdk.Header) (rest []byte, _ []sdk.Header) {
+	clear(records)
 	for i := range records {
-		r, head, at := &records[i], (*[recordHead]byte)(b[next:]), next+recordHead
-		next += 4 + int(binary.LittleEndian.Uint32(head[:]))
+		r, head := &records[i], (*[minRecord]byte)(b)
+		size := 4 + uint64(binary.LittleEndian.Uint32(head[:]))
+		parts := b[recordHead:size:size]
+		b = b[size:]
 		r.Offset = int64(binary.LittleEndian.Uint64(head[4:]))
 		r.Timestamp = int64(binary.LittleEndian.Uint64(head[12:]))
 		r.Outranked = int64(binary.LittleEndian.Uint64(head[20:]))
 		r.Keyless, r.Tombstone, r.Expired = head[28]&keyless != 0, head[28]&tombstone != 0, head[28]&expired != 0
-		r.Key, at = bytesAt(b, at)
-		r.Value, at = bytesAt(b, at)
-		n, first := binary.LittleEndian.Uint32(b[at:at+4]), len(headers)
-		for at += 4; n > 0; n-- {
-			var h sdk.Header
-			h.Key, at = bytesAt(b, at)
-			h.Value, at = bytesAt(b, at)
-			headers = append(headers, h)
+		at, n := uint64(12), binary.LittleEndian.Uint32(head[recordHead+8:])
+		if binary.LittleEndian.Uint64(head[recordHead:]) != null<<32|null {
+			r.Key, at = bytesAt(parts, 0)
+			r.Value, at = bytesAt(parts, at)
+			n, at = binary.LittleEndian.Uint32(parts[at:at+4]), at+4
 		}
-		if r.Headers = nil; len(headers) > first {
-			r.Headers = headers[first:len(headers):len(headers)]
+		if n == 0 {
+			continue
 		}
-		if at > next {
-			c.fail(errShort)
-			return
+		first := len(headers)
+		if cap(headers)-first < int(n) {
+			_ = parts[at+8*uint64(n)-1] // A false count must cost no memory.
+			headers = slices.Grow(headers, int(n))
 		}
+		headers = headers[:first+int(n)]
+		own := slices.Clip(headers[first:])
+		for j := range own {
+			h := &own[j]
+			key, mid := bytesAt(parts, at)
+			value, end := bytesAt(parts, mid)
+			h.Key, h.Value, at = key, value, end
+		}
+		r.Headers = own
 	}
-	c.b, c.headers = b[next:], headers
+	return b, headers
 }
 
-func bytesAt(b []byte, at int) (field []byte, end int) {
+func bytesAt(b []byte, at uint64) (field []byte, end uint64) {
 	n := binary.LittleEndian.Uint32(b[at : at+4])
 	if n == null {
 		return nil, at + 4
 	}
-	end = at + 4 + int(n)
+	end = at + 4 + uint64(n)
 	return b[at+4 : end : end], end
 }
 
