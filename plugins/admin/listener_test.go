@@ -156,21 +156,21 @@ func (f atStart) Open(h *kernel.Host) error { h.OnStart(f); return nil }
 
 func TestStartingBrokerIsHealthyButNotReady(t *testing.T) {
 	var c *brokertest.Cluster
-	frozen, started := make(chan struct{}), make(chan error)
+	cutOff, started := make(chan struct{}), make(chan error)
 	c = brokertest.StartCluster(t, 0, brokertest.Options{Modules: []kernel.Module{kafka.Module, Module, atStart(func() error {
-		c.Tree.Freeze(c.Broker(1).Session())
-		close(frozen)
+		c.Tree.Disconnect(c.Broker(1).Session())
+		close(cutOff)
 		return nil
 	})}})
 	b := c.Add()
 	go func() { started <- b.TryStart() }()
-	<-frozen
+	<-cutOff
 	for line, want := range map[string]int{"GET /healthz": 200, "GET /readyz": 503, "GET /api/v1/self": 503} {
 		if status, answer := fetch(t, b, line, ""); status != want {
 			t.Errorf("%s: got %d %s, want %d", line, status, answer, want)
 		}
 	}
-	c.Tree.Thaw(b.Session())
+	c.Tree.Reconnect(b.Session())
 	if err := <-started; err != nil {
 		t.Fatal(err)
 	}
