@@ -34,6 +34,12 @@ func TestCompatibilityPageIsFresh(t *testing.T) {
 }
 
 func standardAPIs(t *testing.T) []*api.Entry {
+	table, _ := kernel.Lookup[*api.Table](standardHost(t))
+	return table.Entries()
+}
+
+// standardHost runs the standard build until the test ends.
+func standardHost(t *testing.T) *kernel.Host {
 	settings := config.FromMap(map[string]string{"log.dirs": t.TempDir(), "listeners": "PLAINTEXT://127.0.0.1:0", "admin.listener": "off"})
 	broker, err := kernel.New(settings, modules()...)
 	if err != nil {
@@ -51,8 +57,7 @@ func standardAPIs(t *testing.T) []*api.Entry {
 			}
 		})
 	}
-	table, _ := kernel.Lookup[*api.Table](broker.Host())
-	return table.Entries()
+	return broker.Host()
 }
 
 func apiTable(entries []*api.Entry) string {

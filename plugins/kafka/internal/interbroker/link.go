@@ -1,6 +1,7 @@
 package interbroker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -227,7 +228,7 @@ func (c *linkConn) expectKlamm(ctx context.Context) error {
 		return err
 	}
 	if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == klammwire.BrokerCall.Int16() }) {
-		return fmt.Errorf("broker %d: %w", c.to.ID, errors.Join(api.ErrNotServed, api.Error(versions.ErrorCode)))
+		return cmp.Or(api.Error(versions.ErrorCode), api.ErrNotServed)
 	}
 	c.klammAt = c.socket
 	return nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -155,12 +157,15 @@ func TestCatalogIsBounded(t *testing.T) {
 	}
 }
 
-// The format is promised, so this is what the README shows.
-const sample = `{"format":1,"plugins":{"keep-week":[{"sha256":"fa93b1a90d3572a68140144f80ee6360e8652ac922c34896ae38701e6afdcce1",` +
-	`"bytes":3576137,"version":"0.1.0+fa93b1a90d35","stored_bytes":1104318,"installed_at":"2026-01-05T10:12:41Z","installed_by":"User:ana"}]}}`
+// documented returns the catalog that the README shows.
+func documented(t testing.TB) []byte {
+	readme, err := os.ReadFile("../../README.md")
+	check(t, err)
+	return regexp.MustCompile("(?s)```json\n(.*?)```").FindSubmatch(readme)[1]
+}
 
-func TestStoredFormatStays(t *testing.T) {
-	c, err := decode([]byte(sample))
+func TestStoredFormatIsTheDocumentedOne(t *testing.T) {
+	c, err := decode(documented(t))
 	check(t, err)
 	v := c.InForce("keep-week")
 	if chunks := v.chunkPaths(); len(chunks) != 7 || chunks[6] != "/klamm/plugins/modules/"+v.SHA256+"/6" || v.InstalledBy != "User:ana" || v.StoredBytes == 0 {
@@ -169,7 +174,7 @@ func TestStoredFormatStays(t *testing.T) {
 }
 
 func FuzzCatalog(f *testing.F) {
-	f.Add([]byte(sample))
+	f.Add(documented(f))
 	f.Add([]byte(`{"format":1,"plugins":{"p":[{"sha256":"../..","bytes":1}]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := decode(data)
