@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 
 	"github.com/klamm/klamm/sdk"
@@ -46,7 +45,7 @@ func (g *Guest) call(ctx context.Context) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
-			sdk.Logger(ctx).ErrorContext(ctx, "the plugin panicked", "panic", p, "stack", string(debug.Stack()))
+			logPanic(ctx, err)
 		}
 	}()
 	var header wire.Header

@@ -3,8 +3,10 @@ package guest
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"slices"
 
+	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/sdk/internal/wire"
 )
 
@@ -31,12 +33,23 @@ func (h handler) Handle(_ context.Context, r slog.Record) error {
 		line.Attrs = flatten(line.Attrs, h.prefix, a)
 		return true
 	})
+	h.write(&line)
+	return nil
+}
+
+func (h handler) write(line *wire.Line) {
 	var c wire.Coder
 	wire.Int8(&c, new(wire.Log))
-	c.Line(&line)
+	c.Line(line)
 	message, _ := c.End()
 	h.send(message)
-	return nil
+}
+
+// logPanic goes around the logger, whose use would link encoding/json into plugins that never log.
+func logPanic(ctx context.Context, err error) {
+	if h, ok := sdk.Logger(ctx).Handler().(handler); ok {
+		h.write(&wire.Line{Level: slog.LevelError, Message: err.Error(), Attrs: []wire.Pair{{Key: "stack", Value: string(debug.Stack())}}})
+	}
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
