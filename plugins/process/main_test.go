@@ -33,6 +33,8 @@ const (
 // The test binary is also the plugin, so that nothing has to be built.
 func TestMain(m *testing.M) {
 	switch {
+	case filepath.Base(os.Args[0]) == "bare":
+		panic(serveBare())
 	case os.Getenv(abi.CookieKey) != "":
 		fmt.Println("before the handshake")
 		version, _ := os.ReadFile(os.Args[0] + ".version")
@@ -95,9 +97,11 @@ func ask(ctx context.Context, p sdk.Plugin, what string, records ...sdk.Record) 
 }
 
 // puppetFile returns a path of its own for the test binary.
-func puppetFile(t *testing.T) string {
+func puppetFile(t *testing.T) string { return selfAs(t, "puppet") }
+
+func selfAs(t *testing.T, name string) string {
 	self, err := os.Executable()
-	path := filepath.Join(t.TempDir(), "puppet")
+	path := filepath.Join(t.TempDir(), name)
 	if err = errors.Join(err, os.Symlink(self, path)); err != nil {
 		t.Fatal(err)
 	}
