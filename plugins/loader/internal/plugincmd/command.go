@@ -17,6 +17,7 @@ import (
 	"github.com/klamm/klamm/plugins/internal/adminclient"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
 	"github.com/klamm/klamm/plugins/internal/scaffold"
+	"github.com/klamm/klamm/plugins/loader/internal/plugintest"
 )
 
 // New returns the command of a build.
@@ -33,6 +34,7 @@ func New(build []kernel.Module) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(scaffold.Commands()...)
+	cmd.AddCommand(plugintest.Command(build))
 	cmd.AddCommand(installCommand(), rollbackCommand(), removeCommand(), listCommand(), logsCommand())
 	return cmd
 }

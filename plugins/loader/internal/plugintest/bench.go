@@ -83,7 +83,9 @@ func (b *bench) engine() facts.Engine {
 	return engine
 }
 
-func (b *bench) Manifest() kernel.Manifest { return kernel.Manifest{Name: "plugin test", Plugins: b.plugins} }
+func (b *bench) Manifest() kernel.Manifest {
+	return kernel.Manifest{Name: "plugin test", Plugins: b.plugins}
+}
 
 func (b *bench) Open(h *kernel.Host) error {
 	h.AddBackend("memory", kernel.Backend{Private: true, Open: func(context.Context) (coordination.Backend, error) { return memory.New(), nil }})

@@ -122,8 +122,12 @@ func (p *player) fault() error {
 		p.lastLine = line.Number
 	}
 	for _, status := range p.Plugins() {
-		if status.Plugin.Name == p.plugin.Name && status.Err != nil {
+		switch {
+		case status.Plugin.Name != p.plugin.Name:
+		case status.Err != nil:
 			return fmt.Errorf("%s failed: %w", p.plugin.Name, status.Err)
+		case status.Failures > 0:
+			return fmt.Errorf("%s failed in %d of %d calls, and then recovered", p.plugin.Name, status.Failures, status.Calls)
 		}
 	}
 	return nil

@@ -16,10 +16,10 @@ type spy struct {
 
 // answers are the latest about one topic.
 type answers struct {
-	topic   string
-	cut     sdk.Cut
-	fates   map[int64]fate // By offset. Those that are Keep are left out.
-	revisit int64
+	topic    string
+	cut      sdk.Cut
+	fates    map[int64]fate // By offset. Those that are Keep are left out.
+	revisit  int64
 	verdicts []sdk.Verdict
 }
 
