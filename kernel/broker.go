@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,7 @@ import (
 
 // Edges are where a broker meets the world. A field that is nil means the real thing.
 type Edges struct {
+	// Logger takes the place of the key log.format.
 	Logger *slog.Logger
 	// Now is the wall clock. Timers come from package time.
 	Now func() time.Time
@@ -95,6 +97,10 @@ func NewWith(edges Edges, static *config.Static, modules ...Module) (*Broker, er
 	if edges.Now == nil {
 		edges.Now = time.Now
 	}
+	if edges.Logger == nil && static.Get(logFormat.Name()) == "json" {
+		edges.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
+	edges.Logger = cmp.Or(edges.Logger, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	edges.Rand = cmp.Or(edges.Rand, rand.Reader)
 	b := &Broker{
 		edges: edges, modules: modules, services: map[any]any{}, backends: map[string]Backend{}, owned: map[string]OwnedTopic{},

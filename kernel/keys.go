@@ -16,6 +16,8 @@ var (
 	clusterID   = config.String("cluster.id", "", "The id that a new cluster gets and an existing one must have. By default a new one is random.")
 )
 
+var logFormat = config.String("log.format", "text", "How log lines are written to standard error: text or json.", config.OneOf("text", "json"))
+
 // Where the cluster's metadata is.
 var (
 	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory or zookeeper. "+
@@ -68,7 +70,7 @@ var (
 )
 
 var keys = []config.Declared{
-	brokerID, reservedIDs, brokerRack, clusterID, backendName, processRoles, quorumVoters, quorumBootstrap,
+	brokerID, reservedIDs, brokerRack, clusterID, logFormat, backendName, processRoles, quorumVoters, quorumBootstrap,
 	logDirs, recoveryThreads, indexCacheBytes, maxOpenFiles, scanInterval, scanRate, checkpointInterval, producerExpiry, producerExpiryCheck,
 	autoCreate, defaultPartitions, defaultReplicas, deleteTopics, uncleanElection, autoRebalance, rebalanceSeconds, imbalancePercent,
 	controlledShutdown, handOverTimeout,

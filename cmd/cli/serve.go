@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -49,8 +48,7 @@ data in ./klamm-data.`,
 		if err != nil {
 			return err
 		}
-		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-		broker, err := kernel.NewWith(kernel.Edges{Logger: logger}, static, modules...)
+		broker, err := kernel.New(static, modules...)
 		if err != nil {
 			return err
 		}
