@@ -89,7 +89,7 @@ type Limits struct {
 }
 
 // PortableLimits returns limits that every backend meets or exceeds.
-func PortableLimits() Limits { return Limits{MaxOps: 128, MaxBytes: 1_000_000} }
+func PortableLimits() Limits { return Limits{MaxOps: 63, MaxBytes: 1_000_000} }
 
 // Size returns how much of MaxBytes op takes.
 func (Limits) Size(op Op) int {

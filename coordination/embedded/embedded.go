@@ -16,6 +16,9 @@ import (
 // ErrLocked means that another process has the file open.
 var ErrLocked = errors.New("another process is using it")
 
+// maxOps is high, since each commit costs a sync.
+const maxOps = 1024
+
 type backend struct {
 	store *store
 	tree  *tree.Tree
@@ -31,6 +34,7 @@ func Open(file string) (coordination.Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open metadata file %q: %w", file, err)
 	}
+	t.Limits.MaxOps = maxOps
 	return &backend{store: s, tree: t}, nil
 }
 
@@ -43,7 +47,7 @@ func (b *backend) Connect(ctx context.Context) (coordination.Session, error) {
 	return b.tree.Connect(ctx)
 }
 
-func (b *backend) Limits() coordination.Limits { return coordination.PortableLimits() }
+func (b *backend) Limits() coordination.Limits { return b.tree.Limits }
 
 func (b *backend) Close() error {
 	b.mu.Lock()

@@ -28,7 +28,8 @@ const (
 	maxRequestBytes = 1<<20 - 1
 	// maxReplyBytes leaves room for the names of some 200,000 children.
 	maxReplyBytes = 16 << 20
-	// maxChrootBytes keeps a commit at the portable limits within maxRequestBytes.
+	// maxOps and maxChrootBytes keep the largest commit within maxRequestBytes.
+	maxOps         = 128
 	maxChrootBytes = 250
 )
 
@@ -134,7 +135,9 @@ func (b *backend) Connect(ctx context.Context) (coordination.Session, error) {
 	return s, nil
 }
 
-func (b *backend) Limits() coordination.Limits { return coordination.PortableLimits() }
+func (b *backend) Limits() coordination.Limits {
+	return coordination.Limits{MaxOps: maxOps, MaxBytes: coordination.PortableLimits().MaxBytes}
+}
 
 func (b *backend) Close() error { return nil }
 

@@ -82,7 +82,7 @@ func read[T any](ctx context.Context, s *Session, path string, view func(*node) 
 
 // Commit implements [coordination.Session].
 func (s *Session) Commit(ctx context.Context, ops ...coordination.Op) ([]coordination.Result, error) {
-	if err := coordination.PortableLimits().Validate(ops); err != nil {
+	if err := s.tree.Limits.Validate(ops); err != nil {
 		return nil, err
 	}
 	if err := s.lock(ctx); err != nil {

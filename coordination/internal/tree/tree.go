@@ -25,6 +25,8 @@ type Journal func(revision int64, writes []Write) error
 
 // A Tree holds nodes and the sessions on them.
 type Tree struct {
+	// Limits start as the portable ones. Change them only before the first session.
+	Limits  coordination.Limits
 	journal Journal
 
 	mu          sync.Mutex // Guards what follows, and all that changes in every Session.
@@ -36,7 +38,7 @@ type Tree struct {
 
 // New returns a tree that holds only the root, and keeps nothing.
 func New() *Tree {
-	return &Tree{nodes: nodes{"/": {}}, sessions: make(map[coordination.SessionID]*Session)}
+	return &Tree{Limits: coordination.PortableLimits(), nodes: nodes{"/": {}}, sessions: make(map[coordination.SessionID]*Session)}
 }
 
 // Restore returns the tree that a journal kept. Parents must come before their children.
