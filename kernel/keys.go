@@ -20,8 +20,8 @@ var logFormat = config.String("log.format", "text", "How log lines are written t
 
 // Where the cluster's metadata is.
 var (
-	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory or zookeeper. "+
-		"By default it is zookeeper if zookeeper.connect is set, and otherwise embedded.")
+	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory, zookeeper or etcd. "+
+		"By default zookeeper.connect or etcd.endpoints chooses it, and without them it is embedded.")
 	processRoles = config.List("process.roles", nil, "KRaft's roles. A node that has both and names no other is a standalone broker.",
 		config.OneOf("broker", "controller"))
 	quorumVoters    = config.List("controller.quorum.voters", nil, "KRaft's voters, as id@host:port. Only this node may be named.")

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/tests/internal/fixture"
@@ -142,4 +143,62 @@ func TestExampleOfGuardrails(t *testing.T) {
 			t.Errorf("change %d: got %v, want it refused", i, err)
 		}
 	}
+}
+
+// runWithModule runs the README's commands, with the module written outside the checkout.
+func (e example) runWithModule(name string) string {
+	module := filepath.Join(e.TempDir(), name+".wasm")
+	folder := "examples/plugins/" + name
+	return e.run(folder+"/"+name+".wasm", module, "build "+folder, "build "+folder+" -o "+module)
+}
+
+func TestExampleOfRequireJSON(t *testing.T) {
+	e := follow(t, "examples/plugins/require-json")
+	fixture.CreateTopic(t, e.addr, "orders", 1, 1)
+	e.runWithModule("require-json")
+	records := fixture.AppendRecord(fixture.AppendRecord(nil, kmsg.Record{Value: []byte("{}")}), kmsg.Record{OffsetDelta: 1, Value: []byte("{")})
+	answer := fixture.ProduceBatch(t, e.addr, "orders", fixture.BatchOf(2, 0, records))
+	if answer.ErrorCode != kerr.InvalidRecord.Code || *answer.ErrorMessage+"\n" != block(t, e.readme, "text") || answer.ErrorRecords[0].RelativeOffset != 1 {
+		t.Fatalf("got %+v: %s", answer, *answer.ErrorMessage)
+	}
+	fixture.Produce(t, e.client, &kgo.Record{Topic: "orders", Key: []byte("a"), Value: []byte("[1]")})
+	e.await("orders", "a=[1]")
+}
+
+const changeEachKind = `klamm configs --alter --broker 1 --add-config num.io.threads=3
+klamm configs --alter --topic orders --add-config retention.ms=4000000
+klamm configs --alter --client shop --add-config consumer_byte_rate=5000000
+klamm configs --alter --user ana --add-config 'producer_byte_rate=6000000'
+klamm configs --alter --user ana --add-config 'SCRAM-SHA-256=[password=hush]'`
+
+// awaitMirror changes each kind of entity, until read has it all but the secret.
+func (e example) awaitMirror(read func() string) {
+	fixture.CreateTopic(e, e.addr, "orders", 1, 1)
+	e.shell(changeEachKind)
+	fixture.Eventually(e, func() error {
+		text := read()
+		for _, want := range []string{"broker 1", "num.io.threads", "topic orders", "4000000", "client shop", "5000000", "user ana", "6000000"} {
+			if !strings.Contains(text, want) || strings.Contains(text, "SCRAM") {
+				return fmt.Errorf("the mirror lacks %q, or has a secret:\n%s", want, text)
+			}
+		}
+		return nil
+	})
+}
+
+func TestExampleOfConfigMirrorAsWASM(t *testing.T) {
+	e := follow(t, "examples/plugins/config-mirror")
+	e.runWithModule("config-mirror")
+	e.awaitMirror(func() string { return e.shell("klamm plugin logs config-mirror") })
+}
+
+func TestExampleOfConfigMirrorAsAProcess(t *testing.T) {
+	const folder = "examples/plugins/config-mirror"
+	plugins, file := t.TempDir(), filepath.Join(t.TempDir(), "config.json")
+	example{T: t}.shell("klamm plugin build " + folder + " --runtime process -o " + plugins + "/config-mirror")
+	settings := strings.NewReplacer("/etc/klamm/plugins", plugins, "/var/lib/klamm/config.json", file).Replace(block(t, "../"+folder+"/README.md", "properties"))
+	follow(t, folder, strings.Fields(settings)...).awaitMirror(func() string {
+		text, _ := os.ReadFile(file)
+		return string(text)
+	})
 }

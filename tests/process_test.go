@@ -2,9 +2,11 @@ package tests
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -155,4 +157,16 @@ func wantOneLineExit(t *testing.T, broker *process.Broker, fragments ...string) 
 		t.Errorf("the broker printed %d lines, want 1", lines)
 	}
 	fixture.WantText(t, broker.Log(), fragments...)
+}
+
+func TestLogsCanBeJSON(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile(fixture.Broker(t, "log.format=json", "no.such.key=\\u001b").LogFile)
+	fixture.Check(t, err)
+	fixture.WantText(t, string(text), `"level":"WARN"`, `"msg":"listening"`)
+	for line := range strings.Lines(string(text)) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("not JSON: %s", line)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/admin"
 	"github.com/klamm/klamm/plugins/backends/embedded"
+	"github.com/klamm/klamm/plugins/backends/etcd"
 	"github.com/klamm/klamm/plugins/backends/memory"
 	"github.com/klamm/klamm/plugins/backends/zookeeper"
 	"github.com/klamm/klamm/plugins/cleanup/compact"
@@ -22,6 +23,7 @@ import (
 	"github.com/klamm/klamm/plugins/inspect"
 	"github.com/klamm/klamm/plugins/kafka"
 	"github.com/klamm/klamm/plugins/loader"
+	"github.com/klamm/klamm/plugins/metrics"
 	"github.com/klamm/klamm/plugins/process"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
@@ -35,6 +37,7 @@ func modules() []kernel.Module {
 		embedded.Module,
 		memory.Module,
 		zookeeper.Module,
+		etcd.Module,
 
 		kafka.Module,
 		groups.Module,
@@ -46,6 +49,7 @@ func modules() []kernel.Module {
 		wasm.Module,
 		process.Module,
 		inspect.Module,
+		metrics.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),

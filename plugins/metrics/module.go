@@ -75,6 +75,8 @@ func (s *service) metrics(w http.ResponseWriter, c *web.Call) error {
 		s.cluster(page)
 		s.groups(page)
 		s.plugins(page)
+		s.cleanup(page)
+		s.certificates(page)
 	}()
 	own := prometheus.NewRegistry()
 	own.MustRegister(page)

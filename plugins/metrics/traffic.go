@@ -84,3 +84,21 @@ func visible[V any](p *page, byTopic map[string]V) map[string]V {
 	maps.DeleteFunc(byTopic, func(topic string, _ V) bool { return !p.call.Allows(api.Topic(kernel.Describe), topic) })
 	return byTopic
 }
+
+// certificates reports the first to expire in each store.
+func (s *service) certificates(p *page) {
+	list, secured := kernel.Lookup[api.Certificates](s.host)
+	if !secured {
+		return
+	}
+	first := map[[2]string]time.Time{}
+	for _, c := range list() {
+		if at, seen := first[[2]string{c.Listener, c.Store}]; !seen || c.NotAfter.Before(at) {
+			first[[2]string{c.Listener, c.Store}] = c.NotAfter
+		}
+	}
+	expiry := p.gauge("certificate_expiry_timestamp_seconds", "When the first certificate of a listener's store expires.", "listener", "store")
+	for labels, at := range first {
+		expiry(float64(at.Unix()), labels[:]...)
+	}
+}
