@@ -27,6 +27,7 @@ import (
 	"github.com/klamm/klamm/plugins/process"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
+	"github.com/klamm/klamm/plugins/transactions"
 	"github.com/klamm/klamm/plugins/wasm"
 )
 
@@ -41,6 +42,7 @@ func modules() []kernel.Module {
 
 		kafka.Module,
 		groups.Module,
+		transactions.Module,
 		quotas.Module,
 		security.Module,
 		cluster.Module,

@@ -13,6 +13,7 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/groups/internal/coordinator"
 	"github.com/klamm/klamm/plugins/groups/internal/group"
+	"github.com/klamm/klamm/plugins/internal/statetopic"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
@@ -48,7 +49,7 @@ func passes(filter []string, value string) bool {
 }
 
 func (s *server) describeGroups(ctx context.Context, c *api.Call, req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse) {
-	ctx, cancel := context.WithTimeout(ctx, coordinator.LoadWait)
+	ctx, cancel := context.WithTimeout(ctx, statetopic.LoadWait)
 	defer cancel()
 	for _, id := range distinct(req.Groups, itself) {
 		row := kmsg.NewDescribeGroupsResponseGroup()
@@ -87,7 +88,7 @@ func (s *server) describeGroups(ctx context.Context, c *api.Call, req *kmsg.Desc
 
 // deleteGroups appends for all of the groups before it waits for any.
 func (s *server) deleteGroups(ctx context.Context, c *api.Call, req *kmsg.DeleteGroupsRequest, resp *kmsg.DeleteGroupsResponse) {
-	loading, cancel := context.WithTimeout(ctx, coordinator.LoadWait)
+	loading, cancel := context.WithTimeout(ctx, statetopic.LoadWait)
 	defer cancel()
 	ids := distinct(req.Groups, itself)
 	waits, errs := make([]coordinator.Wait, len(ids)), make([]error, len(ids))

@@ -19,7 +19,7 @@ const firstWithTopicIDs = 10
 
 // offsetCommit appends at once and waits later, so that the commits of one connection share a sync.
 func (s *server) offsetCommit(c *api.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) api.Completion {
-	records := s.readCommits(c, req, resp)
+	records := s.readCommits(c, req, resp, c.Authorize(readGroup, req.Group))
 	if len(records) == 0 {
 		return nil
 	}
@@ -35,14 +35,14 @@ func (s *server) offsetCommit(c *api.Call, req *kmsg.OffsetCommitRequest, resp *
 }
 
 // readCommits gives resp a row for each partition, and returns a record for each row that has no error.
-func (s *server) readCommits(c *api.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) (records []record.Record) {
+// denied, if set, is the error of them all.
+func (s *server) readCommits(c *api.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, denied error) (records []record.Record) {
 	image, now, maxMetadata := s.host.Image(), s.host.Now().UnixMilli(), s.settings().MaxMetadataBytes
-	groupErr := c.Authorize(readGroup, req.Group)
 	resp.Topics = make([]kmsg.OffsetCommitResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		topic, topicErr := commitTopic(c, image, t)
-		if groupErr != nil {
-			topicErr = groupErr
+		if denied != nil {
+			topicErr = denied
 		}
 		rows := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		resp.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: rows}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/plugins/groups/internal/coordinator"
+	"github.com/klamm/klamm/plugins/internal/statetopic"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage"
 )
@@ -18,7 +19,7 @@ func (s *server) offsetFetch(ctx context.Context, c *api.Call, req *kmsg.OffsetF
 		s.fetchSingleGroup(ctx, c, req, resp)
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, coordinator.LoadWait)
+	ctx, cancel := context.WithTimeout(ctx, statetopic.LoadWait)
 	defer cancel()
 	for _, g := range distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group }) {
 		row := kmsg.NewOffsetFetchResponseGroup()

@@ -8,6 +8,8 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/groups/internal/coordinator"
 	"github.com/klamm/klamm/plugins/internal/lag"
+	"github.com/klamm/klamm/plugins/internal/statetopic"
+	"github.com/klamm/klamm/plugins/internal/transactional"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
@@ -27,14 +29,15 @@ func (module) Manifest() kernel.Manifest {
 func (module) Open(h *kernel.Host) error {
 	s := &server{host: h}
 	s.groups = coordinator.New(h, s.settings)
-	topic := &offsetsTopic{host: h}
-	h.OwnTopic(kernel.OwnedTopic{Name: record.Topic, Layout: topic.layout, Config: topic.config, BeforeDelete: s.groups.Preserve})
+	layout := &statetopic.Layout{Host: h, Topic: record.Topic, Users: "consumer groups", Partitions: topicPartitions, Replicas: topicReplicas}
+	h.OwnTopic(kernel.OwnedTopic{Name: record.Topic, Layout: layout.Size, Config: s.topicConfig, BeforeDelete: s.groups.Preserve})
 	h.Partitions().WatchLeaders(record.Topic, s.groups.Elected)
 	h.Go(s.groups.Run)
+	kernel.Provide[transactional.Offsets](h, s)
 	kernel.Provide(h, lag.Commits(s.groups.Commits))
 
 	table, _ := kernel.Lookup[*api.Table](h)
-	table.SetCoordinator(api.GroupKey, api.Coordinator{Topic: record.Topic, Partition: record.PartitionOf})
+	table.SetCoordinator(api.GroupKey, api.Coordinator{Topic: record.Topic, Partition: statetopic.PartitionOf})
 	s.register(table)
 	s.servePolicies()
 	return nil

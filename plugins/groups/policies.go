@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/plugins/internal/statetopic"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage"
 )
@@ -55,7 +56,7 @@ func (s *server) findCommits(ctx context.Context, link api.Link, group string) (
 	if topic == nil {
 		return nil, nil // No group has ever committed.
 	}
-	coordinator := topic.Partitions[record.PartitionOf(group, int32(len(topic.Partitions)))].Leader
+	coordinator := topic.Partitions[statetopic.PartitionOf(group, int32(len(topic.Partitions)))].Leader
 	if coordinator == metadata.NoBroker {
 		return nil, fmt.Errorf("group %q has no coordinator", group)
 	}

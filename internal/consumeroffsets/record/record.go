@@ -4,7 +4,6 @@ package record
 import (
 	"math"
 	"time"
-	"unicode/utf16"
 
 	"github.com/klamm/klamm/storage"
 )
@@ -14,22 +13,6 @@ const Topic = "__consumer_offsets"
 
 // MaxString is the length in bytes of the longest string that a record can hold.
 const MaxString = math.MaxInt16
-
-// PartitionOf returns which of the topic's partitions holds a group. It is Kafka's rule, on Java's string hash.
-func PartitionOf(group string, partitions int32) int32 {
-	var hash int32
-	for _, r := range group {
-		if r > math.MaxUint16 {
-			high, low := utf16.EncodeRune(r)
-			hash, r = 31*hash+high, low
-		}
-		hash = 31*hash + r
-	}
-	if hash == math.MinInt32 {
-		return 0
-	}
-	return max(hash, -hash) % partitions
-}
 
 // Kind says what a record does.
 type Kind int8

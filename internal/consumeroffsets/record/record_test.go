@@ -10,21 +10,6 @@ import (
 	"github.com/klamm/klamm/storage"
 )
 
-func TestGroupsLandWhereKafkaPutsThem(t *testing.T) {
-	for group, want := range map[string]int32{
-		"":                   0,
-		"test":               48,
-		"my-group":           12, // Its hash is negative.
-		"polygenelubricants": 0,  // Its hash is the smallest int32.
-		"订单":                 (0x8ba2*31 + 0x5355) % 50,
-		"😀":                  (0xd83d*31 + 0xde00) % 50, // Two UTF-16 units.
-	} {
-		if got := PartitionOf(group, 50); got != want {
-			t.Errorf("PartitionOf(%q) = %d, want %d", group, got, want)
-		}
-	}
-}
-
 const (
 	offsetKeyHex = "0001 0001 67 0001 74 00000002"
 	groupKeyHex  = "0002 0001 67"

@@ -11,7 +11,7 @@ import (
 // Commits implements [lag.Commits].
 func (c *Coordinator) Commits() (commits []lag.Commit, err error) {
 	image := c.broker.Image()
-	for _, s := range c.allShards() {
+	for _, s := range c.shards.All() {
 		failed := s.eachGroup(func(e *entry) error {
 			for tp, commit := range e.offsets {
 				if commit.Offset >= 0 && !orphaned(image, tp, commit.Commit) {

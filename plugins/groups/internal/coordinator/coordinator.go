@@ -7,81 +7,42 @@ package coordinator
 
 import (
 	"context"
-	"log/slog"
-	"maps"
-	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/klamm/klamm/internal/consumeroffsets/record"
-	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
+	"github.com/klamm/klamm/plugins/internal/statetopic"
 )
-
-const (
-	// concurrentLoads bounds the shards that read their logs at once.
-	concurrentLoads = 4
-	// LoadWait is how long a request waits for its shard before it is told COORDINATOR_LOAD_IN_PROGRESS.
-	LoadWait = time.Second
-	// warnInterval is the least time between two warnings of one kind that clients can cause.
-	warnInterval = 10 * time.Second
-)
-
-// A Broker is what a coordinator needs of a kernel.Host.
-type Broker interface {
-	Logger() *slog.Logger
-	Now() time.Time
-	Image() *metadata.Image
-	AwaitImage(ctx context.Context, done func(*metadata.Image) bool) error
-}
 
 // A Coordinator serves the groups of one broker. Its methods are safe for concurrent use.
 type Coordinator struct {
-	broker   Broker
+	broker   statetopic.Broker
 	settings func() Settings
-	loads    *limit.Slots
+	loader   *statetopic.Loader
+	shards   statetopic.Shards[*shard]
+	warner   statetopic.Warner
 	// bytes estimates the memory of all shards.
 	bytes atomic.Int64
-	tasks sync.WaitGroup
-
-	mu      sync.RWMutex
-	shards  map[int32]*shard
-	stopped bool
-
-	warned sync.Map // from message to time.Time
 }
 
 // New returns a coordinator without shards. It calls settings on the path of requests.
-func New(broker Broker, settings func() Settings) *Coordinator {
-	return &Coordinator{broker: broker, settings: settings, loads: limit.NewSlots(concurrentLoads), shards: map[int32]*shard{}}
+func New(broker statetopic.Broker, settings func() Settings) *Coordinator {
+	loader := statetopic.NewLoader(broker, "groups", skipDamage.Name(), func() bool { return settings().SkipDamage })
+	return &Coordinator{broker: broker, settings: settings, loader: loader}
 }
 
 // Elected starts to load a partition's groups. It does not block.
 func (c *Coordinator) Elected(leader partition.Leader) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stopped {
-		return
-	}
-	s := newShard(c, leader)
-	previous := c.shards[s.id.Partition]
-	c.shards[s.id.Partition] = s
-	c.tasks.Go(func() {
-		if previous != nil {
-			previous.close()
-		}
-		s.load()
-	})
+	c.shards.Start(leader.ID().Partition, &shard{Coordinator: c, Term: statetopic.NewTerm(leader), id: leader.ID()})
 }
 
 // Run expires offsets, removes those of deleted topics, and frees the shards whose leadership is over.
 // When ctx ends, it stops the coordinator.
 func (c *Coordinator) Run(ctx context.Context) error {
-	defer c.stop()
+	defer c.shards.Stop()
 	var seen *metadata.Image
 	for ctx.Err() == nil {
 		interval, cancel := context.WithTimeout(ctx, c.settings().RetentionCheckInterval)
@@ -100,55 +61,19 @@ func (c *Coordinator) Run(ctx context.Context) error {
 
 // tend does a chore on each loaded shard, and frees the deposed ones. A chore that fails is done again next time.
 func (c *Coordinator) tend(chore func(*shard) error) {
-	for _, s := range c.allShards() {
-		switch {
-		case s.deposed():
-			s.close()
-			c.mu.Lock()
-			if c.shards[s.id.Partition] == s {
-				delete(c.shards, s.id.Partition)
-			}
-			c.mu.Unlock()
-		case s.status() == nil:
+	c.shards.Prune()
+	for _, s := range c.shards.All() {
+		if s.Status() == nil {
 			_ = chore(s) // Its only errors are from writes, which report them.
 		}
 	}
-}
-
-func (c *Coordinator) stop() {
-	c.mu.Lock()
-	c.stopped = true
-	c.mu.Unlock()
-	for _, s := range c.allShards() {
-		s.close()
-	}
-	c.tasks.Wait()
-}
-
-func (c *Coordinator) allShards() []*shard {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Values(c.shards))
-}
-
-func (c *Coordinator) shard(partition int32) (*shard, error) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if s := c.shards[partition]; s != nil {
-		return s, nil
-	}
-	return nil, kerr.NotCoordinator
 }
 
 func (c *Coordinator) shardOf(groupID string) (*shard, error) {
 	if len(groupID) > record.MaxString {
 		return nil, kerr.InvalidGroupID
 	}
-	topic := c.broker.Image().Topic(record.Topic)
-	if topic == nil {
-		return nil, kerr.NotCoordinator
-	}
-	return c.shard(record.PartitionOf(groupID, int32(len(topic.Partitions))))
+	return c.shards.Of(c.broker.Image().Topic(record.Topic), groupID)
 }
 
 // with runs f under the lock of a group's shard, after a brief wait if that is loading.
@@ -157,8 +82,8 @@ func (c *Coordinator) with(ctx context.Context, groupID string, f func(*shard) e
 	if err != nil {
 		return nil, err
 	}
-	s.awaitLoad(ctx)
-	return s, s.locked(func() error { return f(s) })
+	s.AwaitLoad(ctx)
+	return s, s.Locked(func() error { return f(s) })
 }
 
 // hasRoom reports whether groups may take more memory. Newcomers are refused at the limit. Members and commits
@@ -173,11 +98,6 @@ func (c *Coordinator) hasRoom(newcomer bool) bool {
 	return false
 }
 
-// warn logs what clients can cause at any rate.
 func (c *Coordinator) warn(message string, args ...any) {
-	if last, ok := c.warned.Load(message); ok && time.Since(last.(time.Time)) < warnInterval {
-		return
-	}
-	c.warned.Store(message, time.Now())
-	c.broker.Logger().Warn(message, args...)
+	c.warner.Warn(c.broker.Logger(), message, args...)
 }

@@ -21,9 +21,9 @@ type Listing struct {
 
 // List returns the broker's groups in order of id. It fails rather than leave out those of a shard that isn't loaded.
 func (c *Coordinator) List(ctx context.Context) (listings []Listing, err error) {
-	for _, s := range c.allShards() {
-		s.awaitLoad(ctx)
-		err := s.locked(func() error {
+	for _, s := range c.shards.All() {
+		s.AwaitLoad(ctx)
+		err := s.Locked(func() error {
 			for _, e := range s.groups {
 				listings = append(listings, Listing{ID: e.id, ProtocolType: e.members.ProtocolType(), State: e.members.State()})
 			}

@@ -117,7 +117,7 @@ func (l *ledger) enter(e *entry, r *record.Record, at storage.Offset) {
 	l.charge(e.apply(r, at))
 	if r.Kind == record.DeleteOffset {
 		for producerID, commits := range e.undecided {
-			if delete(commits, r.Partition); len(commits) == 0 {
+			if l.withdraw(commits, r.Partition); len(commits) == 0 {
 				delete(e.undecided, producerID)
 			}
 		}
@@ -133,13 +133,24 @@ func (l *ledger) hold(producerID int64, e *entry, r *record.Record, at storage.O
 		e.undecided[producerID] = offsets{}
 		l.transactions[producerID] = append(l.transactions[producerID], e)
 	}
+	l.withdraw(e.undecided[producerID], r.Partition)
 	e.undecided[producerID][r.Partition] = committed{r.Commit, at}
+	l.charge(offsetBytes(r.Partition, r.Commit))
+}
+
+// withdraw removes a transaction's commit, if it has one for the partition.
+func (l *ledger) withdraw(commits offsets, tp storage.TopicPartition) {
+	if c, ok := commits[tp]; ok {
+		l.charge(-offsetBytes(tp, c.Commit))
+		delete(commits, tp)
+	}
 }
 
 // decide ends a transaction. Of two commits, the one whose record is later wins, as it does in compaction.
 func (l *ledger) decide(producerID int64, commit bool) {
 	for _, e := range l.transactions[producerID] {
 		for tp, c := range e.undecided[producerID] {
+			l.charge(-offsetBytes(tp, c.Commit))
 			if current, ok := e.offsets[tp]; commit && (!ok || current.at < c.at) {
 				l.enter(e, &record.Record{Kind: record.SetOffset, Partition: tp, Commit: c.Commit}, c.at)
 			}
@@ -148,16 +159,6 @@ func (l *ledger) decide(producerID int64, commit bool) {
 		l.dropIfBlank(e)
 	}
 	delete(l.transactions, producerID)
-}
-
-// unstable reports whether an open transaction has a commit for the partition.
-func (e *entry) unstable(tp storage.TopicPartition) bool {
-	for _, commits := range e.undecided {
-		if _, ok := commits[tp]; ok {
-			return true
-		}
-	}
-	return false
 }
 
 // setTimer replaces the group's timer. With a nil f, it has none.

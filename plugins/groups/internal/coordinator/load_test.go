@@ -96,7 +96,7 @@ func TestDamageStopsAShardUntilTheLossIsAccepted(t *testing.T) {
 				r.change(func() { r.settings.SkipDamage = true })
 				time.Sleep(2 * time.Second)
 				r.wantOffsets("g", at{0: 1, 1: 3})
-				r.wantLogged("skipping commits")
+				r.wantLogged("skipping records")
 			})
 		})
 	}

@@ -134,7 +134,7 @@ func (s *shard) settle(e *entry) {
 }
 
 func (s *shard) tick(e *entry) {
-	_ = s.locked(func() error { // A shard that has stopped serving has no sessions to end.
+	_ = s.Locked(func() error { // A shard that has stopped serving has no sessions to end.
 		e.members.Tick(s.broker.Now())
 		s.settle(e)
 		return nil

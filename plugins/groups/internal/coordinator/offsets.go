@@ -22,7 +22,7 @@ func (c *Coordinator) Commit(id group.Identity, generation int32, records []reco
 	if err != nil {
 		return nil, err
 	}
-	err = s.locked(func() error {
+	err = s.Locked(func() error {
 		if generation >= 0 && s.groups[groupID] == nil {
 			return kerr.GroupIDNotFound
 		}
@@ -82,9 +82,10 @@ func (c *Coordinator) Fetch(ctx context.Context, groupID string, partitions []st
 		if all {
 			partitions = slices.SortedFunc(maps.Keys(e.offsets), storage.TopicPartition.Compare)
 		}
+		unstable := s.unstable(e)
 		for _, tp := range partitions {
 			switch commit, ok := e.offsets[tp]; {
-			case stable && e.unstable(tp):
+			case stable && unstable[tp]:
 				positions = append(positions, NoPosition(tp, kerr.UnstableOffsetCommit))
 			case ok && !orphaned(image, tp, commit.Commit):
 				positions = append(positions, Position{Partition: tp, Commit: commit.Commit})
@@ -138,13 +139,11 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 func (s *shard) deleteOffsets(e *entry, doomed func(storage.TopicPartition, record.Commit) bool) (left bool, err error) {
 	defer s.dropIfBlank(e)
 	newest := s.written(e).offsets
-	if len(e.undecided) > 0 {
+	if len(s.unstable(e)) > 0 {
 		newest = maps.Clone(newest)
-		for _, commits := range e.undecided {
-			for tp, c := range commits {
-				if c.at >= newest[tp].at {
-					newest[tp] = c
-				}
+		for tp, c := range s.undecided(e) {
+			if c.at >= newest[tp].at {
+				newest[tp] = c
 			}
 		}
 	}

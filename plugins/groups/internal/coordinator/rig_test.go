@@ -335,3 +335,12 @@ func wantWaiting[T any](r *rig, outcome <-chan T) {
 		r.t.Fatalf("answered too early: %v", <-outcome)
 	}
 }
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -14,8 +14,9 @@ import (
 func (s *shard) expire() error {
 	return s.eachGroup(func(e *entry) error {
 		expired, count := e.members.Expired(s.broker.Now(), s.settings().Retention), 0
+		unstable := s.unstable(e)
 		left, err := s.deleteOffsets(e, func(tp storage.TopicPartition, c record.Commit) bool {
-			if e.unstable(tp) || !expired(tp.Topic, c) {
+			if unstable[tp] || !expired(tp.Topic, c) {
 				return false
 			}
 			count++
@@ -34,7 +35,7 @@ func (s *shard) expire() error {
 // followTopics removes the commits of deleted topics. While none is deleted, it costs a look at each topic.
 func (s *shard) followTopics() error {
 	unchanged := false
-	err := s.locked(func() error {
+	err := s.Locked(func() error {
 		if unchanged = s.topics != nil && allExist(s.broker.Image(), s.topics); !unchanged {
 			s.topics = map[string]storage.TopicID{}
 		}
@@ -91,13 +92,13 @@ func (c *Coordinator) Preserve(ctx context.Context, tp storage.TopicPartition, b
 }
 
 func (c *Coordinator) preserve(ctx context.Context, partition int32, before storage.Offset) error {
-	s, err := c.shard(partition)
+	s, err := c.shards.At(partition)
 	if err != nil {
 		return err
 	}
-	s.awaitLoad(ctx)
-	if err := s.locked(func() error {
-		if s.leader.Offsets().HighWatermark < s.loadedBelow {
+	s.AwaitLoad(ctx)
+	if err := s.Locked(func() error {
+		if s.Leader.Offsets().HighWatermark < s.loadedBelow {
 			return errors.New("the newer commits that the last leader wrote are not replicated yet")
 		}
 		return nil
@@ -131,15 +132,13 @@ func (c *Coordinator) preserve(ctx context.Context, partition int32, before stor
 
 // liveBelow returns a group's records below an offset that no later one replaces.
 func (s *shard) liveBelow(e *entry, before storage.Offset) (records []record.Record, err error) {
-	for _, commits := range e.undecided {
-		for tp, c := range commits {
-			// Appended again, the older commit would win over the transaction's.
-			if older, ok := e.offsets[tp]; c.at < before || ok && older.at < before {
-				return nil, fmt.Errorf("group %q has a commit for %s in an open transaction", e.id, tp)
-			}
+	live := s.written(e)
+	for tp, c := range s.undecided(e) {
+		// Appended again, the older commit would win over the transaction's.
+		if older, ok := live.offsets[tp]; c.at < before || ok && older.at < before {
+			return nil, fmt.Errorf("group %q has a commit for %s in an open transaction", e.id, tp)
 		}
 	}
-	live := s.written(e)
 	for tp, c := range live.offsets {
 		if c.at < before {
 			records = append(records, record.Record{Kind: record.SetOffset, Group: e.id, Partition: tp, Commit: c.Commit})

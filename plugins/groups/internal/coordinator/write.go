@@ -38,12 +38,14 @@ const (
 	reserveSpace space = true
 )
 
-// A write is one batch, all of one group, between its append and its acknowledgement.
+// A write is one batch between its append and its acknowledgement: records of one group, or a marker.
 type write struct {
-	entry   *entry
+	entry   *entry // nil for a marker
 	records []record.Record
-	receipt partition.Receipt
-	bytes   int
+	// transaction is nil unless the batch is in one, or ends one.
+	transaction *transaction
+	receipt     partition.Receipt
+	bytes       int
 	// waiters are told the outcome under the lock, at the deadline if not before.
 	waiters  []func(error)
 	deadline time.Time
@@ -59,34 +61,41 @@ func (w *write) answer(err error) {
 
 // append puts the records in the log as one batch. Use onAcknowledged to learn what becomes of them.
 func (s *shard) append(e *entry, records []record.Record, in space) error {
-	settings := s.settings()
-	encoded, size := encode(records, s.broker.Now())
+	return s.appendRecords(&write{entry: e, records: records}, batch.BuildOptions{}, partition.Write{UseReserve: in == reserveSpace})
+}
+
+func (s *shard) appendRecords(w *write, options batch.BuildOptions, how partition.Write) error {
+	encoded, size := encode(w.records, s.broker.Now())
 	if encoded == nil {
 		return errTooLarge
 	}
-	if s.unacknowledgedBytes+size > maxUnacknowledgedBytes {
+	options.Codec = s.settings().Codec
+	w.bytes, how.Batch = size, batch.Build(options, encoded...)
+	return s.appendBatch(w, how)
+}
+
+func (s *shard) appendBatch(w *write, how partition.Write) (err error) {
+	if s.unacknowledgedBytes+w.bytes > maxUnacknowledgedBytes {
 		return s.explain(errors.New("too many earlier writes are waiting to be replicated or synced"))
 	}
-	receipt, err := s.leader.Append(partition.Write{
-		Batch:      batch.Build(batch.BuildOptions{Codec: settings.Codec}, encoded...),
-		AcksAll:    true,
-		UseReserve: in == reserveSpace,
-	})
-	if err != nil {
+	how.AcksAll = true
+	if w.receipt, err = s.Leader.Append(how); err != nil {
 		return s.explain(err)
 	}
 
-	w := &write{entry: e, records: records, receipt: receipt, bytes: size, deadline: time.Now().Add(settings.WriteTimeout)}
+	w.deadline = time.Now().Add(s.settings().WriteTimeout)
 	if len(s.unacknowledged) == 0 {
-		if !receipt.Pending() {
+		if !w.receipt.Pending() {
 			s.enterAll(w)
 			return nil
 		}
-		s.tasks.Go(func() { s.acknowledge(w) })
+		s.shards.Tasks.Go(func() { s.acknowledge(w) })
 	}
 	s.unacknowledged = append(s.unacknowledged, w)
-	s.unacknowledgedBytes += size
-	e.writing++
+	s.unacknowledgedBytes += w.bytes
+	if w.entry != nil {
+		w.entry.writing++
+	}
 	return nil
 }
 
@@ -157,7 +166,7 @@ func (s *shard) barrier() Wait {
 // flush waits until all that has been appended is acknowledged.
 func (s *shard) flush(ctx context.Context) error {
 	var wait Wait
-	if err := s.locked(func() error { wait = s.barrier(); return nil }); err != nil || wait == nil {
+	if err := s.Locked(func() error { wait = s.barrier(); return nil }); err != nil || wait == nil {
 		return err
 	}
 	return wait(ctx)
@@ -171,14 +180,14 @@ func (s *shard) flush(ctx context.Context) error {
 func (s *shard) acknowledge(w *write) {
 	var backoff wake.Backoff
 	for deadline := w.deadline; w != nil; {
-		ctx, cancel := context.WithDeadline(s.ctx, deadline)
-		err := s.leader.Await(ctx, w.receipt)
+		ctx, cancel := context.WithDeadline(s.Ctx, deadline)
+		err := s.Leader.Await(ctx, w.receipt)
 		cancel()
-		if s.locked(func() error { w = s.resolve(err); deadline = s.nextDeadline(); return nil }) != nil {
+		if s.Locked(func() error { w = s.resolve(err); deadline = s.nextDeadline(); return nil }) != nil {
 			return
 		}
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			wake.Sleep(s.ctx, backoff.Next())
+			wake.Sleep(s.Ctx, backoff.Next())
 		}
 	}
 }
@@ -199,15 +208,17 @@ func (s *shard) resolve(err error) *write {
 	s.unacknowledged[0] = nil
 	s.unacknowledged = s.unacknowledged[1:]
 	s.unacknowledgedBytes -= oldest.bytes
-	oldest.entry.writing--
 	// This is read before the waiters run. If they append to an empty queue, that starts another goroutine.
 	var next *write
 	if len(s.unacknowledged) > 0 {
 		next = s.unacknowledged[0]
 	}
 	s.enterAll(oldest)
+	if e := oldest.entry; e != nil {
+		e.writing--
+		defer s.dropIfBlank(e)
+	}
 	oldest.answer(nil)
-	s.dropIfBlank(oldest.entry)
 	return next
 }
 
@@ -222,12 +233,19 @@ func (s *shard) nextDeadline() time.Time {
 }
 
 func (s *shard) enterAll(w *write) {
+	if w.entry == nil {
+		s.decide(w.transaction.producerID, w.transaction.commit)
+	}
 	for i := range w.records {
-		s.enter(w.entry, &w.records[i], w.receipt.First+storage.Offset(i))
+		if at := w.receipt.First + storage.Offset(i); w.transaction != nil {
+			s.hold(w.transaction.producerID, w.entry, &w.records[i], at)
+		} else {
+			s.enter(w.entry, &w.records[i], at)
+		}
 	}
 }
 
-// written returns a group's records as they will be once its writes are acknowledged. Whatever deletes or
+// written returns a group's records, but for undecided ones, as they will be once its writes are acknowledged. Whatever deletes or
 // repeats a record decides by this, or it could undo a commit that is on its way. The result is only for reading.
 func (s *shard) written(e *entry) stored {
 	view := e.stored
@@ -236,7 +254,7 @@ func (s *shard) written(e *entry) stored {
 	}
 	view.offsets = maps.Clone(view.offsets)
 	for _, w := range s.unacknowledged {
-		for i := 0; i < len(w.records) && w.entry == e; i++ {
+		for i := 0; i < len(w.records) && w.entry == e && w.transaction == nil; i++ {
 			view.apply(&w.records[i], w.receipt.First+storage.Offset(i))
 		}
 	}
@@ -250,6 +268,8 @@ func (s *shard) explain(err error) error {
 		return kerr.NotCoordinator
 	case errors.Is(err, batch.ErrTooLarge), errors.Is(err, storage.ErrBatchOverSegment):
 		return errTooLarge
+	case errors.Is(err, storage.ErrStaleProducerEpoch), errors.Is(err, storage.ErrCoordinatorFenced), errors.Is(err, kerr.InvalidTxnState):
+		return err
 	default:
 		s.warn("cannot store offsets or groups; clients are told to try again", "partition", s.id, "err", err)
 		return kerr.CoordinatorNotAvailable

@@ -221,7 +221,7 @@ func TestSessionEndsOnTimeAndAnEmptyGroupHasNoTimer(t *testing.T) {
 		time.Sleep(30 * time.Minute)
 		synctest.Wait()
 		r.want(r.Heartbeat(r.t.Context(), "g", member, generation), kerr.UnknownMemberID)
-		if s, _ := r.shard(0); s.groups["g"].timer != nil || len(s.unacknowledged) > 0 {
+		if s, _ := r.shards.At(0); s.groups["g"].timer != nil || len(s.unacknowledged) > 0 {
 			t.Error("an idle shard has work pending")
 		}
 		r.elect()

@@ -29,6 +29,16 @@ func (g *Group) CheckCommit(now time.Time, id Identity, generation int32) error 
 	return nil
 }
 
+// CheckTxnCommit says whether a producer may commit offsets in a consumer's name. Old clients name none, and
+// rely on their transactional id alone to be fenced.
+func (g *Group) CheckTxnCommit(id Identity, generation int32) error {
+	if generation < 0 && (g.state == Empty || id == Identity{}) {
+		return nil
+	}
+	_, err := g.current(id, generation)
+	return err
+}
+
 // Subscribed returns a test for the topics that members may be reading.
 // It fails if there are members and they are not consumers.
 func (g *Group) Subscribed() (func(topic string) bool, error) {

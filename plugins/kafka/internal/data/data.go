@@ -55,6 +55,7 @@ func Register(h *kernel.Host, t *api.Table) {
 		maxFetchBytes: int(maxFetchBytes.Get(settings)), sessions: newSessionCache(int(sessionSlots.Get(settings))),
 	}
 	kernel.Provide(h, s.traffic)
+	h.Go(s.warnOfOpenTransactions)
 	h.OnClose(func() error { s.sessions.close(); return nil })
 
 	asBroker := api.Cluster(kernel.ClusterAction)

@@ -50,7 +50,7 @@ func (s *service) fetch(c *api.Call, body []byte) (kmsg.Response, api.Completion
 
 	owner := sessionOwner{principal: c.Principal, reader: readerOf(&req), byID: c.Version >= 13}
 	f.committed = owner.reader.Isolation == partition.ReadCommitted
-	f.byBroker = owner.reader.Isolation == partition.Follower && c.Allows(api.Cluster(kernel.ClusterAction), "")
+	f.byBroker = owner.reader.Isolation == partition.Follower && c.Authorize(api.Cluster(kernel.ClusterAction), "") == nil
 	owner.broker = f.byBroker
 	if err := f.join(&req, owner); err != nil {
 		f.ErrorCode = api.Code(err)
@@ -172,6 +172,7 @@ func (f *fetch) read(ctx context.Context) {
 		return
 	}
 
+	f.byBroker = f.byBroker && f.call.Authorize(api.Cluster(kernel.ClusterAction), "") == nil
 	f.rows = make([]fetchRow, 0, len(news)+len(f.session.refused))
 	for _, n := range news {
 		// Rights are checked again, so that taking one away stops a session that is open.

@@ -2,14 +2,12 @@ package data
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/kernel"
-	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
@@ -20,7 +18,7 @@ const producerIDWait = 5 * time.Second
 func (s *service) initProducerID(c *api.Call, req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse) api.Completion {
 	resp.ProducerID, resp.ProducerEpoch = -1, -1
 	switch id := req.TransactionalID; {
-	case !s.mayProduce(c):
+	case !mayProduce(c):
 		resp.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1), id != nil && *id == "":
 		resp.ErrorCode = kerr.InvalidRequest.Code
@@ -41,7 +39,6 @@ func (s *service) initProducerID(c *api.Call, req *kmsg.InitProducerIDRequest, r
 	return nil
 }
 
-func (s *service) mayProduce(c *api.Call) bool {
-	return c.Allows(api.Cluster(kernel.IdempotentWrite), "") ||
-		slices.ContainsFunc(s.host.Image().Topics(), func(t *metadata.Topic) bool { return c.Allows(api.Topic(kernel.Write), t.Name) })
+func mayProduce(c *api.Call) bool {
+	return c.AllowsAny(api.Topic(kernel.Write)) || c.Authorize(api.Cluster(kernel.IdempotentWrite), "") == nil
 }

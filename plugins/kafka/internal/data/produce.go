@@ -15,6 +15,7 @@ import (
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
+	"github.com/klamm/klamm/plugins/internal/transactional"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/plugins/kafka/internal/wire"
 	"github.com/klamm/klamm/storage"
@@ -32,15 +33,18 @@ const (
 
 // A produce is a Produce request from its decoding to its reply. It is pooled with all its slices.
 //
-// The batches are appended on the connection's reader, so they keep their order.
-// Only the wait for followers or for a sync is deferred.
+// The batches are appended on the connection's reader, so they keep their order. Only the wait for followers or
+// for a sync is deferred, and a batch that its transaction's coordinator must vouch for: see [heldWrite].
 type produce struct {
 	kmsg.ProduceResponse
-	service  *service
-	call     *api.Call
-	request  produceRequest
-	rows     []kmsg.ProduceResponseTopicPartition // of all topics
-	pending  []pendingWrite
+	service *service
+	call    *api.Call
+	request produceRequest
+	rows    []kmsg.ProduceResponseTopicPartition // of all topics
+	pending []pendingWrite
+	held    []heldWrite
+	// heldFor is the transactional id of the held writes.
+	heldFor  string
 	bytes    int
 	deadline time.Time
 	await    api.Completion // p.awaitWrites, bound once
@@ -82,7 +86,7 @@ func (s *service) produce(c *api.Call, body []byte) (kmsg.Response, api.Completi
 	case p.request.acks == 0 && failed != nil:
 		// A closed connection is the only way to make such a producer look for the leader again.
 		return nil, nil, fmt.Errorf("a write with acks=0 failed: %w", failed)
-	case len(p.pending) == 0 || p.request.acks == 0:
+	case len(p.held) == 0 && (len(p.pending) == 0 || p.request.acks == 0):
 		return p, nil, nil
 	}
 	p.deadline = time.Now().Add(waitOf(p.request.timeoutMillis))
@@ -138,14 +142,23 @@ func (p *produce) append(tp storage.TopicPartition, records []byte, row *kmsg.Pr
 	if err != nil {
 		return err
 	}
-	if err := p.admitBatch(records); err != nil {
-		return err
+	// The kernel checks what doesn't depend on the request, and refuses a malformed batch.
+	switch b := batch.View(records); {
+	case len(b) < batchHeaderBytes || b.Magic() != 2:
+	case b.Codec() == batch.Zstd && p.Version < 7:
+		return api.Errorf(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
+	case b.Transactional():
+		return p.appendTransactional(leader, b, row)
 	}
-	receipt, err := leader.Append(partition.Write{Batch: records, AcksAll: p.request.acks == -1, Principal: p.call.Principal})
+	return p.appendTo(leader, records, nil, row)
+}
+
+func (p *produce) appendTo(leader partition.Leader, records []byte, guard transactional.Guard, row *kmsg.ProduceResponseTopicPartition) error {
+	receipt, err := leader.Append(partition.Write{Batch: records, AcksAll: p.request.acks == -1, Principal: p.call.Principal, Guard: guard})
 	if err != nil {
 		return err
 	}
-	p.service.traffic.Produced(tp.Topic, len(records), int(receipt.Last-receipt.First)+1)
+	p.service.traffic.Produced(leader.ID().Topic, len(records), int(receipt.Last-receipt.First)+1)
 	row.BaseOffset, row.LogAppendTime, row.LogStartOffset = int64(receipt.First), receipt.LogAppendTime, int64(receipt.LogStart)
 	if receipt.Pending() {
 		p.pending = append(p.pending, pendingWrite{leader, receipt, row})
@@ -153,34 +166,10 @@ func (p *produce) append(tp storage.TopicPartition, records []byte, row *kmsg.Pr
 	return nil
 }
 
-// admitBatch checks what depends on the request. The kernel checks the rest, and refuses a malformed batch.
-func (p *produce) admitBatch(records []byte) error {
-	b := batch.View(records)
-	if len(b) < batchHeaderBytes || b.Magic() != 2 {
-		return nil
-	}
-	if b.Codec() == batch.Zstd && p.Version < 7 {
-		return api.Errorf(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
-	}
-	if !b.Transactional() {
-		return nil
-	}
-	if p.request.transactionalID == nil {
-		return api.Errorf(kerr.TransactionalIDAuthorizationFailed, "the batch is transactional, but the request has no transactional id")
-	}
-	if err := p.call.Authorize(api.TransactionalID(kernel.Write), string(p.request.transactionalID)); err != nil {
-		return err
-	}
-	if _, ok := p.service.table.Coordinator(api.TransactionKey); !ok {
-		// Nothing would ever end the transaction, so readers of committed records would stop at it for good.
-		return api.Errorf(kerr.InvalidTxnState, "this build has no module for transactions")
-	}
-	return nil
-}
-
 func (p *produce) refuse(tp storage.TopicPartition, row *kmsg.ProduceResponseTopicPartition, err error) {
 	row.ErrorCode, row.ErrorMessage = codeFor(err, p.Version >= 4), api.Message(err)
 	row.BaseOffset, row.LogAppendTime, row.LogStartOffset = -1, -1, -1
+	p.service.traffic.Refused(row.ErrorCode)
 	if rejected, ok := errors.AsType[*batch.RejectedError](err); ok {
 		for _, r := range rejected.Records {
 			row.ErrorRecords = append(row.ErrorRecords,
@@ -204,6 +193,9 @@ func (p *produce) refuse(tp storage.TopicPartition, row *kmsg.ProduceResponseTop
 }
 
 func (p *produce) awaitWrites(ctx context.Context) {
+	if len(p.held) > 0 {
+		p.appendHeld(ctx)
+	}
 	// As in Kafka, the request's timeout is for followers. It doesn't cut a sync short.
 	forFollowers := ctx
 	if slices.ContainsFunc(p.pending, pendingWrite.awaitsFollowers) {
@@ -230,7 +222,9 @@ func (w pendingWrite) waits() bool {
 	return w.awaitsFollowers() || w.receipt.AwaitsSync && w.leader.Offsets().Synced <= w.receipt.Last
 }
 
-func (p *produce) Settled() bool { return !slices.ContainsFunc(p.pending, pendingWrite.waits) }
+func (p *produce) Settled() bool {
+	return len(p.held) == 0 && !slices.ContainsFunc(p.pending, pendingWrite.waits)
+}
 
 func (p *produce) Usage() (api.Usage, bool) { return api.Usage{ProducedBytes: p.bytes}, true }
 
@@ -249,6 +243,6 @@ func (p *produce) Release() {
 	}
 	clear(p.pending)
 	p.ProduceResponse = kmsg.ProduceResponse{Topics: p.Topics[:0]}
-	p.call, p.rows, p.pending, p.bytes = nil, p.rows[:0], p.pending[:0], 0
+	p.call, p.rows, p.pending, p.held, p.heldFor, p.bytes = nil, p.rows[:0], p.pending[:0], nil, "", 0
 	p.service.produces.Put(p)
 }
