@@ -14,7 +14,9 @@ import (
 	"github.com/klamm/klamm/plugins/security/internal/users"
 )
 
-func accessKeys() []config.Declared { return slices.Concat(acl.Keys(), users.Keys(), audit.Keys()) }
+func accessKeys() []config.Declared {
+	return slices.Concat(acl.Keys(), users.Keys(), audit.Keys(), []config.Declared{adminTLS, adminMechanisms})
+}
 
 func accessCommands() []*cobra.Command { return []*cobra.Command{aclscmd.New()} }
 

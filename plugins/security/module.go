@@ -26,7 +26,11 @@ func (module) Commands() []*cobra.Command { return accessCommands() }
 
 func (module) Open(h *kernel.Host) error {
 	table, _ := kernel.Lookup[*api.Table](h)
-	if _, err := guard.Open(h, table, os.Getenv("KAFKA_OPTS")); err != nil {
+	guards, err := guard.Open(h, table, os.Getenv("KAFKA_OPTS"))
+	if err != nil {
+		return err
+	}
+	if err := openAdmin(h, table, guards); err != nil {
 		return err
 	}
 	return openAccess(h, table)
