@@ -16,6 +16,12 @@ import (
 // ClusterID is the id of every KRaft cluster that this package formats.
 const ClusterID = "a2xhbW0tcmVhbC1rYWZrYQ"
 
+// The classes of Kafka's authorizers, with KRaft and with ZooKeeper. Klamm takes either.
+const (
+	StandardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	ACLAuthorizer      = "kafka.security.authorizer.AclAuthorizer"
+)
+
 // Tuned returns k with brokers that run as Kafka's own script starts them, on 1 GiB of heap. Benchmarks need that; by
 // default a broker gets a small JVM that starts fast.
 func (k *Kafka) Tuned() *Kafka {

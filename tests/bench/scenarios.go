@@ -42,6 +42,9 @@ func suites() []suite {
 			{name: "commit", run: threeWays("Commit offsets, 100 groups", commitOffsets, bar{})},
 			{name: "config", run: changeConfig("Change a topic's config")},
 		}},
+		{"ACLs", 0, []scenario{
+			{name: "acls", run: costOfACLs("Produce, one record a request", single.produce)},
+		}},
 		{"Three brokers", 3, []scenario{
 			{name: "cluster-produce-16kB", run: oneWay("Produce to 3 replicas, 16 kB batches", smallCopied.produce, asFastAsKafka)},
 			{name: "cluster-produce-1MB", run: oneWay("Produce to 3 replicas, 1 MB batches", largeCopied.produce, asFastAsKafka)},

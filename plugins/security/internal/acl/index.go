@@ -1,7 +1,6 @@
 package acl
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,21 +13,20 @@ import (
 // An index is all ACLs at one moment. It never changes, so decisions take no lock.
 type index struct {
 	lists  map[Pattern]*list
-	byType [lastType + 1]patterns
+	byType [lastType + 1]struct {
+		wildcard *list
+		names    node
+	}
 }
 
-// patterns finds the lists that cover a name, among those of one resource type.
-type patterns struct {
-	literal  map[string]*list
-	wildcard *list
-	prefixes []prefix // sorted
-}
-
-type prefix struct {
-	text string
-	list *list
-	// shorter is the position of the longest other prefix that this one starts with, or -1.
-	shorter int
+// A node is part of a radix tree of names. The way down to a name passes all its prefixes.
+type node struct {
+	// label is what the node adds to its parent's name.
+	label             string
+	literal, prefixed *list
+	// initials has the first byte of each child's label.
+	initials []byte
+	children []*node
 }
 
 func newIndex(lists map[Pattern]*list) *index {
@@ -36,20 +34,11 @@ func newIndex(lists map[Pattern]*list) *index {
 	for p, l := range lists {
 		switch of := &x.byType[p.Type]; {
 		case p.Kind == Prefixed:
-			of.prefixes = append(of.prefixes, prefix{text: p.Name, list: l})
+			of.names.insert(p.Name).prefixed = l
 		case p.Name == Wildcard:
 			of.wildcard = l
-		case of.literal == nil:
-			of.literal = map[string]*list{p.Name: l}
 		default:
-			of.literal[p.Name] = l
-		}
-	}
-	for t := range x.byType {
-		of := &x.byType[t]
-		slices.SortFunc(of.prefixes, func(a, b prefix) int { return cmp.Compare(a.text, b.text) })
-		for i := range of.prefixes {
-			of.prefixes[i].shorter = of.longestPrefix(of.prefixes[i].text, i-1)
+			of.names.insert(p.Name).literal = l
 		}
 	}
 	return x
@@ -66,37 +55,61 @@ func (x *index) with(changed map[Pattern]*list) *index {
 	return newIndex(lists)
 }
 
-// longestPrefix takes the position of the last prefix that sorts no later than name. Whatever name starts with,
-// that one starts with too.
-func (of *patterns) longestPrefix(name string, at int) int {
-	for at >= 0 && !strings.HasPrefix(name, of.prefixes[at].text) {
-		at = of.prefixes[at].shorter
+// insert returns the node of a name below n.
+func (n *node) insert(name string) *node {
+	for name != "" {
+		at := slices.Index(n.initials, name[0])
+		if at < 0 {
+			at, n.initials, n.children = len(n.children), append(n.initials, name[0]), append(n.children, &node{label: name})
+		}
+		child, shared := n.children[at], 0
+		for shared < min(len(name), len(child.label)) && name[shared] == child.label[shared] {
+			shared++
+		}
+		if shared < len(child.label) {
+			n.children[at] = &node{label: name[:shared], initials: []byte{child.label[shared]}, children: []*node{child}}
+			child.label = child.label[shared:]
+		}
+		n, name = n.children[at], name[shared:]
 	}
-	return at
+	return n
+}
+
+// step returns the child whose label starts name, or nil, and the rest of name.
+func (n *node) step(name string) (*node, string) {
+	if name != "" {
+		if at := slices.Index(n.initials, name[0]); at >= 0 {
+			if rest, ok := strings.CutPrefix(name, n.children[at].label); ok {
+				return n.children[at], rest
+			}
+		}
+	}
+	return nil, ""
 }
 
 // A question is an access, in the terms of the lists.
 type question struct {
 	principal, host string
+	resource        kmsg.ACLResourceType
 	operation       operations
 	// allowUnlisted is the answer for a resource that no pattern covers.
 	allowUnlisted bool
 }
 
 func (x *index) allows(a kernel.Access, allowUnlisted bool) bool {
-	q := question{principal: a.Principal, host: a.Host, operation: 1 << operationOf(a.Operation), allowUnlisted: allowUnlisted}
-	switch of := &x.byType[typeOf(a.Resource)]; {
-	case a.Resource == kernel.ClusterResource:
-		return of.allows(q, ClusterName, of.literal[ClusterName])
+	q := question{a.Principal, a.Host, typeOf(a.Resource), 1 << operationOf(a.Operation), allowUnlisted}
+	switch {
+	case q.resource == kmsg.ACLResourceTypeCluster:
+		return x.allowsOn(&q, ClusterName, Literal)
 	case a.AnyName:
-		return of.allowsAny(q)
+		return x.allowsOnAny(&q)
 	default:
-		return of.allows(q, a.Name, of.literal[a.Name])
+		return x.allowsOn(&q, a.Name, Literal)
 	}
 }
 
-// allows weighs the wildcard, the prefixes of name, and the literal list given, which may be nil.
-func (of *patterns) allows(q question, name string, literal *list) bool {
+// allowsOn decides for a name or, if kind is Prefixed, for a longer one that no further pattern covers.
+func (x *index) allowsOn(q *question, name string, kind kmsg.ACLResourcePatternType) bool {
 	var r ruling
 	listed := false
 	weigh := func(l *list) {
@@ -105,14 +118,12 @@ func (of *patterns) allows(q question, name string, literal *list) bool {
 			listed = true
 		}
 	}
-	weigh(literal)
+	of := &x.byType[q.resource]
 	weigh(of.wildcard)
-	after, exact := slices.BinarySearchFunc(of.prefixes, name, func(p prefix, name string) int { return strings.Compare(p.text, name) })
-	if exact {
-		after++
-	}
-	for at := of.longestPrefix(name, after-1); at >= 0; at = of.prefixes[at].shorter {
-		weigh(of.prefixes[at].list)
+	for n, rest := of.names.step(name); n != nil; n, rest = n.step(rest) {
+		if weigh(n.prefixed); rest == "" && kind == Literal {
+			weigh(n.literal)
+		}
 	}
 	if !listed {
 		return q.allowUnlisted
@@ -120,20 +131,14 @@ func (of *patterns) allows(q question, name string, literal *list) bool {
 	return r.allowed&^r.denied&q.operation != 0
 }
 
-// allowsAny tries one name of each class that the patterns can tell apart: one that no pattern singles out, one
-// under each prefix, and each literal. Its cost grows with the patterns.
-func (of *patterns) allowsAny(q question) bool {
-	if of.allows(q, "", nil) {
+// allowsOnAny tries one name of each class that the patterns can tell apart: one that no pattern singles out, and
+// one for each pattern that allows the caller something. Its cost grows with the patterns.
+func (x *index) allowsOnAny(q *question) bool {
+	if x.allowsOn(q, "", Prefixed) {
 		return true
 	}
-	promising := func(l *list) bool { return l.rule(q.principal, q.host).allowed&q.operation != 0 }
-	for _, p := range of.prefixes {
-		if promising(p.list) && of.allows(q, p.text, nil) {
-			return true
-		}
-	}
-	for name, l := range of.literal {
-		if promising(l) && of.allows(q, name, l) {
+	for p, l := range x.lists {
+		if p.Type == q.resource && l.rule(q.principal, q.host).allowed&q.operation != 0 && x.allowsOn(q, p.Name, p.Kind) {
 			return true
 		}
 	}

@@ -14,7 +14,7 @@ const (
 	// maxListBytes bounds the node of one pattern. That is some 5,000 entries.
 	maxListBytes = 512 << 10
 	// patternsPerCommit leaves room for a write and a notification each, and for the guard.
-	patternsPerCommit = 60
+	patternsPerCommit = 31
 )
 
 // An edit returns the entries that a pattern is to have. Its node holds old, unless that is unreadable.
