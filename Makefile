@@ -2,13 +2,14 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint lint-go lint-clients lint-rust interop cluster fuzz bench clean
+.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop cluster fuzz bench clean
 
 ARGS ?=
 FUZZTIME ?= 10s
 
 GOLANGCI_VERSION := 2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+GOVULNCHECK_VERSION := 1.11.0
 CLIENTS := tests/interop/testdata/clients
 PYTHON := .cache/python
 NODE := $(CLIENTS)/node_modules
@@ -42,7 +43,7 @@ lint-clients: $(PYTHON)/installed $(NODE)/installed
 	$(PYTHON)/bin/ruff format --check $(CLIENTS)/*.py
 	$(PYTHON)/bin/mypy --config-file $(CLIENTS)/pyproject.toml $(CLIENTS)/*.py
 	npm --prefix $(CLIENTS) run --silent lint
-	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java
+	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java tests/access/testdata/*.java
 
 lint-rust:
 	for crate in $(CRATES); do \
@@ -50,6 +51,10 @@ lint-rust:
 		cargo clippy --quiet --locked --all-targets --target wasm32-unknown-unknown --target "$$(rustc --print host-tuple)" \
 			--target-dir .cache/rust --manifest-path $$crate/Cargo.toml -- -D warnings; \
 	done
+
+# It asks vuln.go.dev, or the copy that ARGS='-db URL' names, so its verdict changes while the code doesn't.
+govulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v$(GOVULNCHECK_VERSION) $(ARGS) ./...
 
 interop: $(PYTHON)/installed $(NODE)/installed
 	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }

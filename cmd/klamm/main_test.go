@@ -34,7 +34,7 @@ func TestScripts(t *testing.T) {
 		broker := startBroker(t)
 		testscript.Run(t, testscript.Params{
 			Files: []string{script}, UpdateScripts: *update, RequireExplicitExec: true,
-			Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await},
+			Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": await, "awaitport": awaitPort},
 			Setup: func(env *testscript.Env) error {
 				client := filepath.Join(env.WorkDir, "client.properties")
 				env.Setenv("BROKER", broker.Addr())
@@ -63,6 +63,18 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Fatalf("no broker at %s: %v", args[0], err)
 		}
 	}
+}
+
+// awaitPort returns when something listens at the address. A broker holds requests until it is ready.
+func awaitPort(ts *testscript.TestScript, _ bool, args []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), brokertest.Patience)
+	defer cancel()
+	conn, err := rawkafka.Dial(ctx, args[0])
+	for err != nil && wake.Sleep(ctx, 10*time.Millisecond) {
+		conn, err = rawkafka.Dial(ctx, args[0])
+	}
+	ts.Check(err)
+	ts.Check(conn.Close())
 }
 
 func freeAddr(t *testing.T) string {
