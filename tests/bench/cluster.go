@@ -13,6 +13,7 @@ import (
 type cluster struct {
 	brokers   []*process.Broker // Broker i has id i+1.
 	zooKeeper *process.Server   // Nil if it needs none.
+	secured   *secured          // Nil unless records go over TLS.
 }
 
 // start returns once every broker knows all the others.

@@ -27,7 +27,11 @@ type conn struct {
 
 // dial returns a connection that closes when ctx ends.
 func dial(ctx context.Context, addr string) (*conn, error) {
-	c, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	return dialWith(ctx, new(net.Dialer), addr)
+}
+
+func dialWith(ctx context.Context, d dialer, addr string) (*conn, error) {
+	c, err := d.DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}

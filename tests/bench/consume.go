@@ -76,7 +76,7 @@ type reader struct {
 }
 
 func (tp *filledTopic) newReader(ctx context.Context, partition int32, compared int) (*reader, error) {
-	c, err := dial(ctx, tp.broker(tp.leader(partition)).Addr)
+	c, err := tp.dialForRecords(ctx, tp.leader(partition))
 	return &reader{conn: c, topic: tp, partition: partition, compared: compared, end: tp.acked[partition].Load() * tp.records}, err
 }
 

@@ -56,7 +56,7 @@ func (p producers) fill(ctx context.Context, t *trial, maxBytes int) (*filledTop
 	clients := make([]client, p.connections)
 	for i := range clients {
 		partition := int32(i % p.partitions)
-		c, err := dial(ctx, tp.broker(tp.leader(partition)).Addr)
+		c, err := tp.dialForRecords(ctx, tp.leader(partition))
 		if err != nil {
 			return nil, round{}, err
 		}

@@ -45,6 +45,11 @@ func suites() []suite {
 		{"ACLs", 0, []scenario{
 			{name: "acls", run: costOfACLs("Produce, one record a request", single.produce)},
 		}},
+		{"One broker, over TLS", 1, []scenario{
+			{name: "tls-produce-16kB", run: overTLS(threeWays("Produce, 16 kB batches of 100 B records", small.produce, asFastAsKafka))},
+			{name: "tls-produce-1MB", run: overTLS(threeWays("Produce, 1 MB batches of 1 kB records", large.produce, asFastAsKafka))},
+			{name: "tls-consume", run: overTLS(oneWay("Consume, 1 MiB fetches", large.consume, asFastAsKafka))},
+		}},
 		{"Three brokers", 3, []scenario{
 			{name: "cluster-produce-16kB", run: oneWay("Produce to 3 replicas, 16 kB batches", smallCopied.produce, asFastAsKafka)},
 			{name: "cluster-produce-1MB", run: oneWay("Produce to 3 replicas, 1 MB batches", largeCopied.produce, asFastAsKafka)},
