@@ -10,8 +10,10 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/klamm/klamm/internal/brokertest"
+	"github.com/klamm/klamm/internal/testcert"
 	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
@@ -53,8 +55,8 @@ func boot(t *testing.T, file string, overrides ...string) (addr string, log *tes
 	return addr, log
 }
 
-func produceOne(t *testing.T, addr string) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.AllowAutoTopicCreation())
+func produceOne(t *testing.T, addr string, options ...kgo.Opt) {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.AllowAutoTopicCreation())...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -93,9 +95,16 @@ func wantEveryKeyUsed(t *testing.T, log *testlog.Buffer) {
 func TestShippedFilesBoot(t *testing.T) {
 	for _, file := range shippedFiles(t, false) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			addr, log := boot(t, file)
+			var overrides []string
+			var options []kgo.Opt
+			if filepath.Base(file) == "tls-and-sasl.properties" { // Its reader brings a certificate and a password.
+				id := testcert.New(t, "localhost")
+				overrides = []string{"ssl.keystore.location=" + id.KeyStore, "scram.bootstrap.users=SCRAM-SHA-512=[name=admin,password=secret]"}
+				options = []kgo.Opt{kgo.DialTLSConfig(id.Client()), kgo.SASL(scram.Auth{User: "admin", Pass: "secret"}.AsSha512Mechanism())}
+			}
+			addr, log := boot(t, file, overrides...)
 			wantEveryKeyUsed(t, log)
-			produceOne(t, addr)
+			produceOne(t, addr, options...)
 		})
 	}
 }

@@ -42,7 +42,7 @@ Generated from the declarations of the standard build by ` + "`go test ./cmd/kla
 [Configuration](configuration.md) explains the layers, and [Dynamic config](dynamic-config.md) how to change them.
 
 A cluster-wide key can change while brokers run, for all of them or for one. A read-only key needs a restart.
-Where a key has several names, the first that is set wins.
+Where a key has several names, the first that is set wins. The per-broker keys of [TLS and SASL](tls-and-sasl.md) change only with a listener's prefix.
 `)
 	for _, section := range []struct {
 		kind         sdk.EntityKind

@@ -54,7 +54,7 @@ func (c *Catalog) whyNot(name string) string {
 	case !hasSecurity && !strings.HasPrefix(name, "zookeeper."):
 		return ": it lacks the security module"
 	case !kafkakeys.IsBroker(name):
-		return strings.TrimSuffix(c.hint(sdk.BrokerEntity, name), "?")
+		return strings.TrimSuffix(": it is no key of Kafka's"+c.hint(sdk.BrokerEntity, name), "?")
 	}
 	return ""
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/testcert"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
@@ -175,4 +176,36 @@ func TestAClusterMovesToAnotherAuthorityWhileItRuns(t *testing.T) {
 	c.Broker(2).Restart() // Broker 1 has to dial it anew, with the new stores.
 	s.ca = next
 	s.roundTrip(s.client("SSL", nil))
+}
+
+func TestAStoredSettingThatCannotBeUsedStopsTheStart(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, "SSL")
+	s.must(alter(s.Broker, "ssl.truststore.location=", "ssl.truststore.certificates="+string(s.ca.Certificate)))
+	s.Stop()
+	s.Settings["password.encoder.secret"] = "another"
+	s.wantText(s.TryStart(), "has "+outside+"ssl.truststore.certificates, which it cannot use")
+	s.Settings["password.encoder.secret"] = "encoder"
+	s.Start()
+
+	session, err := s.Host().Session()
+	s.must(err)
+	asKafkaStoresIt := `{"version":1,"config":{"` + outside + `ssl.client.auth":"required"}}`
+	_, err = session.Commit(s.ctx(), coordination.Set("/config/brokers/1", []byte(asKafkaStoresIt), coordination.AnyVersion))
+	s.must(err)
+	s.Stop()
+	s.wantText(s.TryStart(), "set it in the config file too")
+	s.Settings[outside+"ssl.client.auth"] = "required"
+	s.Start()
+}
+
+func TestAnExpiredCertificateForClientsLetsTheBrokerStartAndBeMended(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "SSL")
+	s.Settings["listeners"] += ",PLAINTEXT://127.0.0.1:0"
+	s.Settings["ssl.keystore.location"] = s.ca.Issue(t, "broker", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Minute) }).KeyStore
+	s.Start()
+	s.untilLogged("a certificate has expired")
+	s.must(alter(s.Broker, "ssl.keystore.location="+s.server.KeyStore))
+	s.wantText(s.who(s.dial(s.ca.Client())), kernel.Anonymous)
 }

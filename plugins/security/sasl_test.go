@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"github.com/klamm/klamm/internal/rawkafka"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/sdk"
 )
@@ -77,7 +78,7 @@ func TestOnlyApiVersionsAndSASLAreServedBeforeALogin(t *testing.T) {
 func TestALoginHasADeadlineThatRequestsDoNotExtend(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, "SASL_SSL", "connection.authentication.timeout.ms=1000")
-	member := s.dial(s.ca.Client())
+	var member *rawkafka.Conn
 	s.until("a login in time", func() bool {
 		member = s.dial(s.ca.Client())
 		_, err := s.login(member, mechanism("PLAIN", "ana", "secret"))
@@ -127,12 +128,13 @@ func TestALoginEndsUnlessTheSameUserRenewsIt(t *testing.T) {
 		{"SCRAM-SHA-512", "SCRAM-SHA-512", "ana", "secret", "User:ana", "<nil>"},
 		{"SCRAM-SHA-512", "SCRAM-SHA-512", "ana", "wrong", "error", "during re-authentication"},
 		{"PLAIN", "PLAIN", "bo", "other", "error", "Cannot change principals"},
-		{"PLAIN", "SCRAM-SHA-512", "ana", "secret", "error", "not supported for re-authentication"},
+		{"PLAIN", "SCRAM-SHA-512", "ana", "secret", "error", ""},
 	} {
 		who, err := renew(c.first, c.name, c.user, c.password)
 		s.wantText(who, c.who)
 		s.wantText(err, c.err)
 	}
+	s.untilLogged("it changed its mechanism")
 	brief := s.dial(nil)
 	_, err := s.login(brief, mechanism("SCRAM-SHA-256", "ana", "secret"))
 	s.must(err)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/jaas"
 	"github.com/klamm/klamm/kernel"
@@ -27,6 +28,8 @@ type Set struct {
 	jaasFile string
 	// kafka are the listeners of that protocol. all has those of AddTLS too.
 	kafka, all []*Listener
+
+	stored map[string]string // see readStored
 
 	mu      sync.Mutex // held while listeners are refreshed
 	started bool
@@ -50,6 +53,7 @@ func Open(h *kernel.Host, table *api.Table, javaOptions string) (*Set, error) {
 
 	sasl.Register(table)
 	kernel.Provide(h, api.Certificates(s.certificates))
+	h.FollowTree(s.readStored, func(context.Context, coordination.Session) error { return nil })
 	h.OnStart(s.start)
 	h.Config().Vet(s.vet)
 	h.Config().Handle(sdk.Plugin{Name: "listeners", Config: &sdk.ConfigHandler{Apply: func(_ context.Context, c sdk.EntityConfig) error {
@@ -86,12 +90,16 @@ func (s *Set) start() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.started = true
+	entries := s.settings().Describe()
+	if err := s.checkStored(entries); err != nil {
+		return err
+	}
 	for _, l := range s.all {
 		if err := l.start(); err != nil {
 			return l.blame(err)
 		}
 	}
-	for _, entry := range s.settings().Describe() {
+	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name, configkey.ListenerPrefix) && s.owner(entry.Name) == nil {
 			s.host.Logger().Warn("a setting has no effect, since no open listener has that name", "key", entry.Name)
 		}

@@ -110,8 +110,7 @@ func (l *Login) handshake(req *kmsg.SASLHandshakeRequest, resp *kmsg.SASLHandsha
 		resp.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		return fmt.Errorf("it asked for the mechanism %.40q, which is not in sasl.enabled.mechanisms", req.Mechanism)
 	case again && req.Mechanism != l.mechanism:
-		l.exchange = doomed{refusal(fmt.Sprintf("SASL mechanism '%s' requested by client is not supported for re-authentication of mechanism '%s'",
-			req.Mechanism, l.mechanism))}
+		return fmt.Errorf("it changed its mechanism to %s", req.Mechanism)
 	case req.Mechanism == saslclient.Plain:
 		l.exchange = &plain{passwords: l.policy.Passwords}
 	default:
@@ -164,12 +163,6 @@ func (l *Login) record(err error) error {
 	l.policy.Audit(event)
 	return fmt.Errorf("%s failed: %w", l.stage(), err)
 }
-
-// doomed is an exchange that has failed before it began. A handshake's reply has no room to say why.
-type doomed struct{ err error }
-
-func (d doomed) step([]byte) ([]byte, bool, error) { return nil, false, d.err }
-func (doomed) user() string                        { return "" }
 
 // Register puts SASL's two APIs in the table. These handlers answer where no login is due.
 func Register(table *api.Table) {
