@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/internal/controller"
-	"github.com/klamm/klamm/kernel/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"

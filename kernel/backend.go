@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -79,10 +80,26 @@ func (b *Broker) openBackend(ctx context.Context) (coordination.Backend, error) 
 			"change coordination.backend, zookeeper.connect, etcd.endpoints, process.roles or controller.quorum.*, or use a build that has it",
 			b.backendName, strings.Join(slices.Sorted(maps.Keys(b.backends)), ", "))
 	}
-	if b.peers == nil && !b.standalone() {
-		return nil, fmt.Errorf("a cluster on %s needs a module that reaches other brokers: add kafka.Module to main.go", b.backendName)
-	}
 	return backend.Open(ctx)
+}
+
+// WithBackend is for tools, in place of Run. It calls f with the coordination backend that the settings choose, and opens no log.
+func (b *Broker) WithBackend(ctx context.Context, f func(coordination.Backend) error) (err error) {
+	var stack teardown
+	defer func() { err = errors.Join(err, stack.run()) }()
+	for _, m := range b.modules {
+		if m.Manifest().Backends {
+			if err := m.Open(&Host{broker: b, closers: &stack}); err != nil {
+				return err
+			}
+		}
+	}
+	backend, err := b.openBackend(ctx)
+	if err != nil {
+		return err
+	}
+	stack.push(backend.Close)
+	return f(backend)
 }
 
 func (b *Broker) standalone() bool { return b.backends[b.backendName].Private }

@@ -179,6 +179,9 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 	}
 	b.cleanup = b.newCleanup()
 
+	if backend, ok := b.backends[b.backendName]; ok && b.peers == nil && !backend.Private {
+		return fmt.Errorf("a cluster on %s needs a module that reaches other brokers: add kafka.Module to main.go", b.backendName)
+	}
 	if b.backend, err = b.openBackend(ctx); err != nil {
 		return err
 	}

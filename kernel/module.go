@@ -23,6 +23,8 @@ type Manifest struct {
 	Name string
 	// Needs names the modules that must be in the build. They open before this one and close after it.
 	Needs []string
+	// Backends says that Open does no more than hand in coordination backends. [Broker.WithBackend] opens only such modules.
+	Backends bool
 	// Keys are the settings that the module declares.
 	Keys []config.Declared
 	// Plugins are the policies and handlers that it brings.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/internal/membership"
-	"github.com/klamm/klamm/kernel/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/storage"

@@ -10,7 +10,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/placement"
 	"github.com/klamm/klamm/internal/wake"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"

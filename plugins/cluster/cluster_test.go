@@ -43,7 +43,7 @@ func (r *rig) eventually(attempt func() error) {
 
 func (r *rig) klamm(line string) (stdout string, err error) {
 	var out bytes.Buffer
-	cmd := module{}.Commands()[0]
+	cmd := module{}.CommandsFor(nil)[0]
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetOut(&out)
 	cmd.SetErr(r.t.Output())

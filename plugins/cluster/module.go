@@ -1,5 +1,5 @@
-// Package cluster brings the commands that show a cluster's health and move its replicas.
-// They speak only the Kafka protocol, so the module adds nothing to a broker.
+// Package cluster brings the commands that show a cluster's health, move its replicas, and back up or move its metadata.
+// The module adds nothing to a broker.
 package cluster
 
 import (
@@ -24,11 +24,11 @@ func (module) Manifest() kernel.Manifest { return kernel.Manifest{Name: "cluster
 
 func (module) Open(*kernel.Host) error { return nil }
 
-// Commands returns the module's subcommands.
-func (module) Commands() []*cobra.Command {
+// CommandsFor returns the module's subcommands.
+func (module) CommandsFor(build []kernel.Module) []*cobra.Command {
 	root := &cobra.Command{
 		Use:   "cluster",
-		Short: "Show a cluster's health, balance it, or drain a broker",
+		Short: "Show a cluster's health, balance it, drain a broker, or back up its metadata",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -65,7 +65,7 @@ func (module) Commands() []*cobra.Command {
 		cmd.Flags().IntVar(&o.batchSize, "batch-size", 50, "how many `partitions` move at a time")
 		cmd.Flags().Int64Var(&o.throttle, "throttle", 0, "`bytes` a second that each broker may send, and receive, for the moves (default no limit)")
 	}
-	root.AddCommand(status, balance, drain)
+	root.AddCommand(status, balance, drain, metadataCommand(build, o))
 	return []*cobra.Command{root}
 }
 

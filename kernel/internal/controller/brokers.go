@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/klamm/klamm/coordination"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/kernel/refusal"

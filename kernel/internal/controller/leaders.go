@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/klamm/klamm/coordination"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/storage"

@@ -12,7 +12,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/wake"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/storage"
 	"golang.org/x/sync/errgroup"

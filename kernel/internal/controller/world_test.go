@@ -10,7 +10,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/kernel/refusal"

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/klamm/klamm/coordination"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 )
 

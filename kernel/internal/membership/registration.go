@@ -9,7 +9,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/wake"
-	"github.com/klamm/klamm/kernel/internal/znode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 )
 

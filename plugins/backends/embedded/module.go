@@ -21,11 +21,14 @@ var Module kernel.Module = module{}
 
 type module struct{}
 
-func (module) Manifest() kernel.Manifest { return kernel.Manifest{Name: "embedded"} }
+func (module) Manifest() kernel.Manifest { return kernel.Manifest{Name: "embedded", Backends: true} }
 
 func (module) Open(h *kernel.Host) error {
 	h.AddBackend("embedded", kernel.Backend{Private: true, Open: func(context.Context) (coordination.Backend, error) {
 		file, err := locate(h.LogDirs())
+		if err == nil {
+			err = os.MkdirAll(filepath.Dir(file), 0o750) // For a tool that imports into a new folder.
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -40,7 +40,7 @@ var Module kernel.Module = module{}
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "etcd", Keys: []config.Declared{
+	return kernel.Manifest{Name: "etcd", Backends: true, Keys: []config.Declared{
 		endpoints, prefix, sessionTimeout, connectionTimeout, user, password, keyStore, keyStorePassword, trustStore, trustStorePassword,
 	}}
 }

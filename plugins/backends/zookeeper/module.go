@@ -39,7 +39,7 @@ var Module kernel.Module = module{}
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "zookeeper", Keys: []config.Declared{
+	return kernel.Manifest{Name: "zookeeper", Backends: true, Keys: []config.Declared{
 		connect, sessionTimeout, connectionTimeout, maxInFlight, setACL, jaasFile, digestUser, digestPassword,
 		tlsEnable, keyStore, keyStoreType, keyStorePassword, trustStore, trustStoreType, trustStorePassword,
 		tlsProtocol, tlsProtocols, cipherSuites, hostCheck,

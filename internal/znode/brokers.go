@@ -2,7 +2,6 @@ package znode
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -94,23 +93,6 @@ func DecodeRegistration(id metadata.BrokerID, n coordination.Node) (Registration
 // EncodeController returns the winner's claim.
 func EncodeController(id metadata.BrokerID, now time.Time) []byte {
 	return encode(object{"version": 2, "brokerid": id, "timestamp": millis(now), "kraftControllerEpoch": -1})
-}
-
-// EncodeClusterID returns the content of ClusterID.
-func EncodeClusterID(id string) []byte { return encode(object{"version": "1", "id": id}) }
-
-// DecodeClusterID reads the content of ClusterID.
-func DecodeClusterID(data []byte) (string, error) {
-	var node struct {
-		ID string `json:"id"`
-	}
-	if err := json.Unmarshal(data, &node); err != nil {
-		return "", fmt.Errorf("read %s: %w", ClusterID, err)
-	}
-	if node.ID == "" {
-		return "", errors.New("read " + ClusterID + ": it holds no id")
-	}
-	return node.ID, nil
 }
 
 // EncodeDiskEvent says that one of a broker's log folders has failed.
