@@ -1,9 +1,6 @@
 package sdk
 
-import (
-	"context"
-	"slices"
-)
+import "context"
 
 // Compaction is the contract of a policy that removes or changes single records.
 //
@@ -84,8 +81,8 @@ type Record struct {
 
 // Header returns the value of the record's last header with that key.
 func (r *Record) Header(key string) (value []byte, found bool) {
-	for _, h := range slices.Backward(r.Headers) {
-		if string(h.Key) == key {
+	for i := len(r.Headers) - 1; i >= 0; i-- { // slices.Backward would copy each header, which is slow in WASM.
+		if h := &r.Headers[i]; string(h.Key) == key {
 			return h.Value, true
 		}
 	}

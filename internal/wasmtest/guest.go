@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/sdk/abi"
@@ -27,11 +28,13 @@ func Build(ctx context.Context, pkg string) ([]byte, error) {
 	return os.ReadFile(file)
 }
 
-// Manifest returns the reply to Describe of a plugin with all four contracts and no settings.
-func Manifest(version uint32, name string) []byte {
-	const retain, decide, review, check = 1 << 1, 1 << 3, 1 << 4, 1 << 6
+// The methods that a manifest can list.
+const Retain, Decide, Review, Check = 1 << 1, 1 << 3, 1 << 4, 1 << 6
+
+// Manifest returns the reply to Describe of a plugin that has no settings.
+func Manifest(version uint32, name string, methods uint32) []byte {
 	return Reply(Seq(u32(version), text(name), text("1"), text("It is made by hand."), u32(0),
-		u32(retain|decide|review|check), text(""), u32(0), []byte{0}, u32(0)))
+		u32(methods), text(""), u32(0), []byte{0}, u32(0)))
 }
 
 // Reply returns the reply that answers with a struct of these fields.
@@ -72,4 +75,18 @@ func (g Guest) Module() Module {
 			Func{Name: abi.ExportBuffer, Params: I32, Results: I32, Code: Const(bufferAddress)},
 			Func{Name: abi.ExportCall, Params: I32, Results: I64, Code: Seq(describe, g.Answer)}),
 	}
+}
+
+// Garbage returns a guest that gives a well-framed reply with nonsense in it. Its name ends in its
+// role: retention, compaction, handler or check.
+func Garbage(name string) Guest {
+	role := name[strings.LastIndex(name, "-")+1:]
+	methods := map[string]uint32{"retention": Retain, "compaction": Decide, "handler": Review, "check": Check}
+	return Guest{Manifest: Manifest(abi.Version, name, methods[role]), Data: Reply([]byte("\xffgarbage, and more garbage"))}
+}
+
+// BuildNative compiles a Go package as a process plugin at path.
+func BuildNative(ctx context.Context, pkg, path string) error {
+	_, err := process.Output(process.Command(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, pkg))
+	return err
 }

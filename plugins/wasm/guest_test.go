@@ -124,7 +124,7 @@ func TestHandmadeFailures(t *testing.T) {
 		"was given no log line":                   {Imports: []asm.Func{logImport}, Answer: logThenTrap},
 	} {
 		r := newRig(t, t.TempDir())
-		g.Manifest = asm.Manifest(abi.Version, "odd")
+		g.Manifest = asm.Manifest(abi.Version, "odd", asm.Check)
 		_, err := r.ask(t.Context(), r.load(g.Module().Assemble()), "t", "")
 		wantError(t, err, want)
 	}

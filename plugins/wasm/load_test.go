@@ -53,7 +53,7 @@ func TestWrongFileIsRefusedWithTheFix(t *testing.T) {
 		{asm.Module{Funcs: []asm.Func{{Name: abi.ExportCall}, {Name: abi.ExportBuffer}}}.Assemble(), "klamm_buffer is () -> ()", "plugin-abi.md"},
 		{bytes.Replace(good, []byte("memory"), []byte("hidden"), 1), "doesn't export its memory", "plugin-abi.md"},
 		{altered(func(g *asm.Guest) { g.Answer = asm.Const(1) }), "not valid", "build it again"},
-		{altered(func(g *asm.Guest) { g.Manifest = asm.Manifest(abi.Version+1, "new") }), "ABI version 2", "build it again"},
+		{altered(func(g *asm.Guest) { g.Manifest = asm.Manifest(abi.Version+1, "new", asm.Check) }), "ABI version 2", "build it again"},
 	} {
 		r := newRig(t, t.TempDir())
 		_, err := r.tryLoad(t.Context(), c.code)

@@ -92,7 +92,7 @@ func (r rig) ask(ctx context.Context, p runtimes.Loaded, topic, value string) (s
 
 // handmade returns a guest that accepts every write.
 func handmade(name string) asm.Guest {
-	return asm.Guest{Manifest: asm.Manifest(abi.Version, name), Data: asm.Reply(make([]byte, 9))}
+	return asm.Guest{Manifest: asm.Manifest(abi.Version, name, asm.Check), Data: asm.Reply(make([]byte, 9))}
 }
 
 func wantError(t testing.TB, err error, parts ...string) {

@@ -200,6 +200,16 @@ func TestJoinedSegmentsLeaveTheSameMemory(t *testing.T) {
 	}
 }
 
+func TestSegmentsAreJoinedInAnyOrder(t *testing.T) {
+	segment := func(address int32, content string) asm.Code {
+		return asm.Seq(asm.Code{0}, asm.Const(address), asm.Code{opEnd, byte(len(content))}, []byte(content))
+	}
+	m, err := Rewrite(asm.Seq([]byte(preamble), asm.Section(dataSection, asm.Seq(asm.Code{3}, segment(20, "c"), segment(16, "a"), segment(18, "b")))))
+	if want := asm.Section(dataSection, asm.Seq(asm.Code{1}, segment(16, "a\x00b\x00c"))); err != nil || !bytes.HasSuffix(m.Binary, want) {
+		t.Errorf("got %q, %v", m.Binary, err)
+	}
+}
+
 func TestTraceHasTheGuestsNames(t *testing.T) {
 	binary := asm.Seq(
 		asm.Module{Start: "run", Funcs: []asm.Func{hostFunc, {Code: asm.Op(opUnreachable)}, {Name: "run", Code: asm.Call(1)}}}.Assemble(),

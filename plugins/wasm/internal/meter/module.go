@@ -137,7 +137,11 @@ func (m *module) readSection(id byte, r *reader) {
 		f := function{module: m, resultTypes: map[string]uint32{}}
 		each(len(m.functions)-m.importedFunctions, "function bodies", f.rewrite)
 	case dataSection:
-		m.readData(r)
+		if m.joinData(*r) {
+			r.rest = nil
+		} else {
+			each(maxSegments, "data segments", m.readData)
+		}
 	}
 }
 

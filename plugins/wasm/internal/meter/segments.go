@@ -1,5 +1,10 @@
 package meter
 
+import (
+	"cmp"
+	"slices"
+)
+
 // The flags of a segment.
 const (
 	notActive       = 1 << iota // It is not copied at the start.
@@ -38,47 +43,59 @@ func (m *module) readElements(r *reader, w *writer) {
 // maxGap is the most zeros that are put between two data segments to make one of them.
 const maxGap = 64
 
-// readData joins segments that nearly touch. Go's linker makes one for every run of bytes that are not
-// zero, and their tens of thousands would be most of the time that an instance takes to start.
-func (m *module) readData(r *reader) {
-	out := &m.lists[dataSection]
-	var joined writer
-	var start int64
-	flush := func() {
-		if joined != nil {
-			w := out.add()
-			w.u32(0)
-			w.constant(int32(start))
-			w.bytes(opEnd)
-			w.part(joined)
-		}
-		joined = nil
-	}
-
-	// A gap must be known to hold zeros, and no instruction may name a segment, as it can only once they are counted.
-	joinable := !m.importsMemory && m.numbers[dataCountSection] == nil
-	for n := r.count(maxSegments, "data segments"); n > 0 && r.ok(); n-- {
-		ahead := *r
-		ahead.err = new(error)
-		plain := ahead.u32() == 0 && ahead.byte() == opI32Const
-		address := ahead.signed(32)
-		gap := address - start - int64(len(joined))
-		if joinable = joinable && plain && ahead.byte() == opEnd && ahead.ok() && gap >= 0; !joinable {
-			flush()
-			m.copyData(r, out.add())
-			continue
-		}
-		if joined == nil || gap > maxGap {
-			flush()
-			joined, start, gap = writer{}, address, 0
-		}
-		r.rest = ahead.rest
-		joined = append(append(joined, make([]byte, gap)...), r.part().rest...)
-	}
-	flush()
+// A segment is bytes that memory starts with.
+type segment struct {
+	address int64
+	content []byte
 }
 
-func (m *module) copyData(r *reader, w *writer) {
+func (s segment) end() int64 { return s.address + int64(len(s.content)) }
+
+// joinData writes the data section with the segments that nearly touch made one, or reports that it can't.
+// Go's linker makes a segment of every run of bytes that are not zero, and their tens of thousands would be
+// most of the time that an instance takes to start.
+func (m *module) joinData(r reader) bool {
+	// A gap must be known to hold zeros, and no instruction may name a segment, as one can once they are counted.
+	if m.importsMemory || m.numbers[dataCountSection] != nil {
+		return false
+	}
+	r.err = new(error)
+	segments := make([]segment, r.count(maxSegments, "data segments"))
+	for i := range segments {
+		plain := r.u32() == 0 && r.byte() == opI32Const
+		if segments[i].address = r.signed(32); !plain || r.byte() != opEnd {
+			return false
+		}
+		segments[i].content = slices.Clip(r.part().rest)
+	}
+	if r.finish(); !r.ok() {
+		return false
+	}
+
+	slices.SortFunc(segments, func(a, b segment) int { return cmp.Compare(a.address, b.address) })
+	var joined []segment
+	for _, s := range segments {
+		switch last := len(joined) - 1; {
+		case last < 0 || s.address > joined[last].end()+maxGap:
+			joined = append(joined, s)
+		case s.address < joined[last].end():
+			return false // Their order matters.
+		default:
+			zeros := make([]byte, s.address-joined[last].end())
+			joined[last].content = append(append(joined[last].content, zeros...), s.content...)
+		}
+	}
+	for _, s := range joined {
+		w := m.lists[dataSection].add()
+		w.u32(0)
+		w.constant(int32(s.address))
+		w.bytes(opEnd)
+		w.part(s.content)
+	}
+	return true
+}
+
+func (m *module) readData(r *reader, w *writer) {
 	flags := r.index(explicitTarget+1, "kind of data segment")
 	w.u32(flags)
 	if flags == explicitTarget {
