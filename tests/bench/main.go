@@ -107,6 +107,6 @@ func (p plan) run(ctx context.Context) error {
 
 func (p plan) choose(s suite, c contender) []scenario {
 	return slices.DeleteFunc(slices.Clone(s.scenarios), func(s scenario) bool {
-		return !p.selected.MatchString(s.name) || s.large && (p.quick || c.name == kafka && !p.slow)
+		return !p.selected.MatchString(s.name) || s.klammOnly && c.name != klamm || s.large && (p.quick || c.name == kafka && !p.slow)
 	})
 }

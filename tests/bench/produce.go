@@ -25,7 +25,9 @@ type producers struct {
 	records, valueBytes int // Of the batch.
 	connections         int
 	partitions          int
-	inFlight            int // Requests that a connection sends ahead of their replies.
+	inFlight            int           // Requests that a connection sends ahead of their replies.
+	headers             []kmsg.Header // Of each record.
+	configs             []string      // Of the topic.
 }
 
 // A filledTopic holds copies of one batch.
@@ -48,11 +50,11 @@ func (p producers) produce(ctx context.Context, t *trial) (round, error) {
 func (p producers) fill(ctx context.Context, t *trial, maxBytes int) (*filledTopic, round, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	empty, err := t.createTopic(ctx, p.partitions)
+	empty, err := t.createTopic(ctx, p.partitions, p.configs...)
 	if err != nil {
 		return nil, round{}, err
 	}
-	tp := &filledTopic{topic: empty, batch: newBatch(p.records, p.valueBytes), records: int64(p.records), acked: make([]atomic.Int64, p.partitions)}
+	tp := &filledTopic{topic: empty, batch: newBatch(p.records, p.valueBytes, p.headers...), records: int64(p.records), acked: make([]atomic.Int64, p.partitions)}
 	clients := make([]client, p.connections)
 	for i := range clients {
 		partition := int32(i % p.partitions)
@@ -123,13 +125,13 @@ func (tp *topic) produceRequest(acks int16, batch []byte, partitions ...int32) *
 }
 
 // newBatch has the same random values at every call.
-func newBatch(records, valueBytes int) []byte {
+func newBatch(records, valueBytes int, headers ...kmsg.Header) []byte {
 	random := rand.NewChaCha8([32]byte{})
 	value := make([]byte, valueBytes)
 	var encoded []byte
 	for i := range int32(records) {
 		_, _ = random.Read(value) // It never fails.
-		encoded = fixture.AppendRecord(encoded, kmsg.Record{OffsetDelta: i, Value: value})
+		encoded = fixture.AppendRecord(encoded, kmsg.Record{OffsetDelta: i, Value: value, Headers: headers})
 	}
 	return fixture.BatchOf(int32(records), 0, encoded)
 }

@@ -20,8 +20,8 @@ type measure struct {
 
 // A bar is Klamm's goal for the median of a row. The zero value is no goal.
 type bar struct {
-	below       float64 // In the row's unit.
-	timesBetter float64 // Than Kafka.
+	below, atLeast float64 // In the row's unit.
+	timesBetter    float64 // Than Kafka.
 }
 
 var asFastAsKafka = bar{timesBetter: 1}
@@ -100,12 +100,22 @@ func (r *row) verdict() string {
 		return goal + ": **missed**"
 	}
 	if ours := r.samples[klamm]; r.bar.below > 0 && len(ours) > 0 {
-		return judge(fmt.Sprint("under ", withCommas(r.bar.below)), median(ours) < r.bar.below)
+		return judge("under "+limit(r.bar.below), median(ours) < r.bar.below)
+	}
+	if ours := r.samples[klamm]; r.bar.atLeast > 0 && len(ours) > 0 {
+		return judge("at least "+limit(r.bar.atLeast), median(ours) >= r.bar.atLeast)
 	}
 	if times, ok := r.timesBetter(); ok && r.bar.timesBetter > 0 {
 		return judge(fmt.Sprintf("%g× Kafka", r.bar.timesBetter), times >= r.bar.timesBetter)
 	}
 	return ""
+}
+
+func limit(value float64) string {
+	if value < 1000 {
+		return fmt.Sprint(value)
+	}
+	return withCommas(value)
 }
 
 func cell(samples []float64) string {

@@ -15,9 +15,10 @@ type suite struct {
 
 // A scenario records rows in its trial. It leaves every broker running, and no topic behind.
 type scenario struct {
-	name  string
-	run   func(context.Context, *trial) error
-	large bool // Not part of -quick, and run on Kafka only with -slow.
+	name      string
+	run       func(context.Context, *trial) error
+	large     bool // Not part of -quick, and run on Kafka only with -slow.
+	klammOnly bool
 }
 
 func suites() []suite {
@@ -49,6 +50,11 @@ func suites() []suite {
 			{name: "tls-produce-16kB", run: overTLS(threeWays("Produce, 16 kB batches of 100 B records", small.produce, asFastAsKafka))},
 			{name: "tls-produce-1MB", run: overTLS(threeWays("Produce, 1 MB batches of 1 kB records", large.produce, asFastAsKafka))},
 			{name: "tls-consume", run: overTLS(oneWay("Consume, 1 MiB fetches", large.consume, asFastAsKafka))},
+		}},
+		{"Plugins", 1, []scenario{
+			{name: "plugin-start", run: startWithWASM, klammOnly: true},
+			{name: "plugin-check", run: checkProduced, klammOnly: true},
+			{name: "plugin-compact", run: compactInEachRuntime, klammOnly: true},
 		}},
 		{"Three brokers", 3, []scenario{
 			{name: "cluster-produce-16kB", run: oneWay("Produce to 3 replicas, 16 kB batches", smallCopied.produce, asFastAsKafka)},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,13 +27,17 @@ type topic struct {
 	partitions int
 }
 
-// createTopic returns once every partition serves.
-func (t *trial) createTopic(ctx context.Context, partitions int) (*topic, error) {
+// createTopic returns once every partition serves. Configs are key=value pairs.
+func (t *trial) createTopic(ctx context.Context, partitions int, configs ...string) (*topic, error) {
 	t.topics++
 	tp := &topic{cluster: t.cluster, name: fmt.Sprint("bench", t.topics), partitions: partitions}
 	wanted := kmsg.CreateTopicsRequestTopic{
 		Topic: tp.name, NumPartitions: -1, ReplicationFactor: -1,
 		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new(fmt.Sprint(len(t.brokers)/2 + 1))}},
+	}
+	for _, config := range configs {
+		key, value, _ := strings.Cut(config, "=")
+		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
 	for p := range int32(min(partitions, maxNewPartitions)) {
 		wanted.ReplicaAssignment = append(wanted.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: p, Replicas: tp.replicas(p)})
