@@ -82,7 +82,7 @@ func TestBadInstallNamesTheFixAndLeavesNothing(t *testing.T) {
 	b, dir := brokertest.Start(t, options()), t.TempDir()
 	program := write(t, filepath.Join(dir, "program"), []byte("#!/bin/sh\n"))
 	check(t, os.Chmod(program, 0o755))
-	future := wasmtest.Guest{Manifest: wasmtest.Manifest(abi.Version+1, "future")}.Module().Assemble()
+	future := wasmtest.Guest{Manifest: wasmtest.Manifest(abi.Version+1, "future", wasmtest.Check)}.Module().Assemble()
 	for path, part := range map[string]string{
 		filepath.Join(dir, "absent.wasm"): "no such file",
 		dir:                               "klamm plugin build",

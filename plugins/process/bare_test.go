@@ -32,7 +32,7 @@ func serveBare() error {
 			case err != nil, bytes.Contains(request.Value, []byte("silence")):
 				return err
 			case request.Value[0] == 0:
-				return stream.SendMsg(wrapperspb.Bytes(wasmtest.Manifest(1, "bare")))
+				return stream.SendMsg(wrapperspb.Bytes(wasmtest.Manifest(1, "bare", wasmtest.Retain|wasmtest.Decide|wasmtest.Review|wasmtest.Check)))
 			case bytes.Contains(request.Value, []byte("garbage")):
 				return stream.SendMsg(wrapperspb.Bytes(request.Value))
 			}
