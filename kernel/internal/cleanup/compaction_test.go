@@ -240,7 +240,7 @@ func TestRankBeatsArrival(t *testing.T) {
 }
 
 func TestPolicyMayOnlyRank(t *testing.T) {
-	ranker := sdk.Plugin{Name: "ranker", Compaction: &sdk.Compaction{Needs: sdk.NeedHeaders, Rank: highestVersion.Compaction.Rank}}
+	ranker := sdk.Plugin{Name: "ranker", Settings: highestVersion.Settings, Compaction: &sdk.Compaction{Needs: sdk.NeedHeaders, Rank: highestVersion.Compaction.Rank}}
 	inRig(t, func(r *rig) {
 		log := r.topic("t", "cleanup.policy=compact,ranker")
 		r.write(log, "a=two;v:2 a=one;v:1 |")
@@ -287,7 +287,7 @@ func TestHoldBindsCompactionUnlessOverridden(t *testing.T) {
 		r.want(log, "a=1 a=2 x=1 b=1 b=2 x=2 y=1 z=1 x=3")
 		commit(3, nil)
 		r.want(log, "a=2 x=1 b=1 b=2 x=2 y=1 z=1 x=3")
-		r.set("t", "cleanup.policy=compact,until-consumed,erase", "plugin.erase.drop=x", "plugin.erase.redact=y", "plugin.erase.bury=z")
+		r.set("t", "cleanup.policy=compact,until-consumed,editor", "plugin.editor.drop=x", "plugin.editor.redact=y", "plugin.editor.bury=z")
 		r.wait(time.Minute)
 		r.want(log, "a=2 b=1 b=2 y=xxx z")
 		commit(9, nil)
@@ -303,7 +303,7 @@ func TestNewTombstoneGetsItsOwnHorizon(t *testing.T) {
 		r.write(log, "a,b=1 |")
 		r.start()
 		r.wait(2 * time.Hour)
-		r.set("t", "cleanup.policy=compact,erase", "plugin.erase.bury=b")
+		r.set("t", "cleanup.policy=compact,editor", "plugin.editor.bury=b")
 		r.start() // Another pass.
 		r.wait(59 * time.Minute)
 		r.want(log, "b")
@@ -315,7 +315,7 @@ func TestNewTombstoneGetsItsOwnHorizon(t *testing.T) {
 func TestEditsBeyondTheBudgetAreMadeByLaterPasses(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.set(broker, "log.cleaner.dedupe.buffer.size=1")
-		log := r.topic("t", "cleanup.policy=erase", "plugin.erase.redact=a")
+		log := r.topic("t", "cleanup.policy=editor", "plugin.editor.redact=a")
 		r.write(log, "a=secret"+strings.Repeat(",a=secret", 2999))
 		r.start()
 		if !strings.Contains(r.contents(log), "secret") {

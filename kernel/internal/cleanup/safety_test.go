@@ -108,7 +108,7 @@ func TestMissingPolicyStopsAllRemovalButNotItsOwn(t *testing.T) {
 
 func TestInternalTopicNeverInheritsACustomPolicy(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.set(broker, "log.cleanup.policy=erase", "plugin.erase.drop=a")
+		r.set(broker, "log.cleanup.policy=editor", "plugin.editor.drop=a")
 		offsets, other := r.topic("__consumer_offsets"), r.topic("other")
 		r.write(offsets, "a=1 |")
 		r.write(other, "a=1 |")
