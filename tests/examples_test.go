@@ -202,3 +202,28 @@ func TestExampleOfConfigMirrorAsAProcess(t *testing.T) {
 		return string(text)
 	})
 }
+
+func TestExampleOfErase(t *testing.T) {
+	e := follow(t, "plugins/cleanup/erase")
+	e.write("users", 0, "ana@example.com=1 bo@example.com=2 cy@example.com=3 ana@example.com=5 di@example.com=4")
+	if out := e.run(); !strings.Contains(out, "Erasure is done") {
+		t.Errorf("the example printed %s", out)
+	}
+	e.await("users", "bo@example.com={} cy@example.com=3 di@example.com=4")
+
+	e.shell("klamm cleanup erase --topic users --forget")
+	e.shell(strings.NewReplacer("kafka-configs.sh --bootstrap-server localhost:9092", "klamm configs").Replace(block(t, e.readme, "bash")))
+	e.await("users", "bo@example.com={} di@example.com=4")
+}
+
+func TestExampleOfInspect(t *testing.T) {
+	e := follow(t, "plugins/inspect")
+	e.write("orders", 2*time.Hour, "a=1 b=2")
+	out := e.run()
+	for _, phrase := range []string{"within retention.ms (7d)", "Would remove 2 records", "Removed 0 records"} {
+		if !strings.Contains(out, phrase) {
+			t.Errorf("the example does not print %q:\n%s", phrase, out)
+		}
+	}
+	e.await("orders", "a=1 b=2")
+}

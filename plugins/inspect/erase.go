@@ -14,7 +14,6 @@ import (
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/admin/web"
 	"github.com/klamm/klamm/plugins/cleanup/erase"
-	"github.com/klamm/klamm/plugins/inspect/internal/why"
 	"github.com/klamm/klamm/plugins/internal/cleanup/report"
 	"github.com/klamm/klamm/sdk"
 )
@@ -67,13 +66,15 @@ func (l eraseList) progress(t *metadata.Topic, answers survey) report.Erasure {
 		for _, at := range places(t, int32(index)) {
 			e.Replicas++
 			reply, waiting := answers[at.Broker].Reply, report.Waiting{Place: at}
-			switch erased, answered := reply.Erased[at.Partition]; {
+			switch unerased, answered := reply.Unerased[at.Partition]; {
 			case !slices.Contains(l.policies, erase.Plugin.Name):
 				waiting.Why = "cleanup.policy does not list erase"
-			case answered && reply.EraseDigest != digest:
+			case !answered:
+				waiting.Why = answers.silence(at.Broker)
+			case reply.EraseDigest != digest:
 				waiting.Why = "the latest keys have yet to reach the broker"
-			case !erased:
-				waiting.Why = why.Unerased(answers.replica(at).Reasons)
+			case unerased != "":
+				waiting.Why = unerased
 			case !at.InSync:
 				waiting.Why = "the replica is catching up"
 			default:
@@ -93,7 +94,7 @@ func (s *server) erasure(c *web.Call) (report.Erasure, error) {
 	if err != nil {
 		return report.Erasure{}, err
 	}
-	return s.eraseList(t.Name).progress(t, s.survey(c.Context(), t, nil)), nil
+	return s.eraseList(t.Name).progress(t, s.survey(c.Context(), t, 0, 0)), nil
 }
 
 func (s *server) erase(c *web.Call) (none report.Erasure, _ error) {
@@ -140,7 +141,7 @@ func (s *server) forget(c *web.Call) (none report.Erasure, _ error) {
 		return none, err
 	}
 	list := s.eraseList(t.Name)
-	if e := list.progress(t, s.survey(c.Context(), t, nil)); e.State == report.ErasurePending {
+	if e := list.progress(t, s.survey(c.Context(), t, 0, 0)); e.State == report.ErasurePending {
 		w := e.Pending[0]
 		return none, web.Errorf(http.StatusConflict, "the keys are not yet erased on %d of %d replicas, such as partition %d on broker %d: %s",
 			len(e.Pending), e.Replicas, w.Partition, w.Broker, w.Why)

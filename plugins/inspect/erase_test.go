@@ -97,6 +97,7 @@ func TestErasedBytesLeaveEveryBrokerEvenOneThatWasDownOrJoinsLater(t *testing.T)
 	if found := r.grep("-secret", r.Broker(1), r.Broker(2)); len(found) > 0 || len(r.grep("ana-secret", r.Broker(3))) != 2 {
 		t.Fatalf("the brokers that are done have the secret in %v, or the one that is down lacks it", found)
 	}
+	r.says("explain --topic users", "out-of-sync, in partition 0", "until the ISR has broker 3 again")
 	r.refuses("erase --topic users --forget", "not yet erased on 1 of 3 replicas")
 	r.refuses("erase --topic users --wait --timeout 50ms", "still pending")
 	r.Broker(2).Restart()

@@ -28,21 +28,22 @@ const askReplicas = api.Question[replicasRequest, replicasReply]("inspect.replic
 type replicasRequest struct {
 	Topic   string          `json:"topic"`
 	TopicID storage.TopicID `json:"topic_id"`
-	// Detail lists the partitions whose segments and earlier passes are wanted.
-	Detail []int32 `json:"detail"`
+	// The partitions in [From, Below) are explained.
+	From  int32 `json:"from"`
+	Below int32 `json:"below"`
 }
 
 type replicasReply struct {
 	Replicas map[int32]report.Replica `json:"replicas"`
-	// Erased has the partitions that hold none of the keys which EraseDigest stands for.
-	Erased      map[int32]bool `json:"erased"`
-	EraseDigest string         `json:"erase_digest"`
+	// Unerased says of each partition why it may hold a key of the list that EraseDigest stands for. Empty means that it holds none.
+	Unerased    map[int32]string `json:"unerased"`
+	EraseDigest string           `json:"erase_digest"`
 }
 
 func (s *server) localReplicas(ctx context.Context, req replicasRequest) (replicasReply, error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout-time.Second)
 	defer cancel()
-	reply := replicasReply{map[int32]report.Replica{}, map[int32]bool{}, s.eraseList(req.Topic).digest()}
+	reply := replicasReply{map[int32]report.Replica{}, map[int32]string{}, s.eraseList(req.Topic).digest()}
 	replicas, running := s.engine().Inspect(ctx, req.Topic), s.engine().Progress(req.Topic)
 	image := s.host.Image()
 	if t := image.Topic(req.Topic); t == nil || t.ID != req.TopicID {
@@ -52,13 +53,19 @@ func (s *server) localReplicas(ctx context.Context, req replicasRequest) (replic
 		reply.EraseDigest = "" // Nobody can tell which list the engine went by.
 	}
 	for _, r := range replicas {
-		tp := r.Log.ID()
-		if p := image.Partition(tp); p != nil && r.Log.Err() == nil {
-			explained := why.Explain(r, p, slices.Contains(req.Detail, tp.Partition))
-			if progress, ok := running[tp.Partition]; ok {
-				explained.Running = &progress
-			}
-			reply.Replicas[tp.Partition], reply.Erased[tp.Partition] = explained, !r.Outstanding && r.Err == nil
+		index, p := r.Log.ID().Partition, image.Partition(r.Log.ID())
+		if p == nil || r.Log.Err() != nil {
+			continue
+		}
+		explained := why.Explain(r, p, req.Below-req.From <= fewPartitions)
+		if progress, ok := running[index]; ok {
+			explained.Running = &progress
+		}
+		if req.From <= index && index < req.Below {
+			reply.Replicas[index] = explained
+		}
+		if reply.Unerased[index] = ""; r.Outstanding || r.Err != nil {
+			reply.Unerased[index] = why.Unerased(explained.Reasons)
 		}
 	}
 	return reply, nil
@@ -67,21 +74,26 @@ func (s *server) localReplicas(ctx context.Context, req replicasRequest) (replic
 // A survey is the answers of all the brokers that hold a topic.
 type survey map[int32]*api.Answer[replicasReply]
 
-func (s *server) survey(ctx context.Context, t *metadata.Topic, detail []int32) survey {
+func (s *server) survey(ctx context.Context, t *metadata.Topic, from, below int32) survey {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	return askHolders(ctx, s, t, askReplicas, replicasRequest{t.Name, t.ID, detail})
+	return askHolders(ctx, s, t, askReplicas, replicasRequest{t.Name, t.ID, from, below})
 }
 
 func (s survey) replica(at report.Place) report.Replica {
-	a := s[at.Broker]
-	r, ok := a.Reply.Replicas[at.Partition]
-	if r.Place = at; a.Err != nil {
-		r.Reasons = []report.Reason{{Code: report.Unreachable, Text: a.Err.Error()}}
-	} else if !ok {
-		r.Reasons = []report.Reason{{Code: report.Unreachable, Text: noLog(at.Broker)}}
+	r, answered := s[at.Broker].Reply.Replicas[at.Partition]
+	if r.Place = at; !answered {
+		r.Reasons = []report.Reason{{Code: report.Unreachable, Text: s.silence(at.Broker)}}
 	}
 	return r
+}
+
+// silence says why a broker's answer lacks a replica.
+func (s survey) silence(broker int32) string {
+	if err := s[broker].Err; err != nil {
+		return err.Error()
+	}
+	return noLog(broker)
 }
 
 func (s *server) explain(c *web.Call) (out report.Explanation, _ error) {
@@ -89,18 +101,14 @@ func (s *server) explain(c *web.Call) (out report.Explanation, _ error) {
 	if err != nil {
 		return out, err
 	}
-	wanted, err := wantedPartitions(c, t)
+	from, below, err := wantedPartitions(c, t)
 	if err != nil {
 		return out, err
 	}
-	var detail []int32
-	if len(wanted) <= fewPartitions {
-		detail = wanted
-	}
 	list := s.eraseList(t.Name)
-	answers := s.survey(c.Context(), t, detail)
+	answers := s.survey(c.Context(), t, from, below)
 	out = report.Explanation{Topic: t.Name, Now: s.host.Now().UnixMilli(), Policies: list.policies}
-	for _, index := range wanted {
+	for index := from; index < below; index++ {
 		p := report.Partition{Index: index}
 		for _, at := range places(t, index) {
 			r := answers.replica(at)
@@ -116,19 +124,16 @@ func (s *server) explain(c *web.Call) (out report.Explanation, _ error) {
 	return out, nil
 }
 
-func wantedPartitions(c *web.Call, t *metadata.Topic) (wanted []int32, _ error) {
+func wantedPartitions(c *web.Call, t *metadata.Topic) (from, below int32, _ error) {
 	query := c.Request.URL.Query()
 	if !query.Has("partition") {
-		for index := range t.Partitions {
-			wanted = append(wanted, int32(index))
-		}
-		return wanted, nil
+		return 0, int32(len(t.Partitions)), nil
 	}
 	index, err := strconv.ParseUint(query.Get("partition"), 10, 31)
 	if err != nil || int(index) >= len(t.Partitions) {
-		return nil, web.Errorf(http.StatusNotFound, "topic %s has the partitions 0 to %d, and no %.20q", t.Name, len(t.Partitions)-1, query.Get("partition"))
+		return 0, 0, web.Errorf(http.StatusNotFound, "topic %s has the partitions 0 to %d, and no %.20q", t.Name, len(t.Partitions)-1, query.Get("partition"))
 	}
-	return []int32{int32(index)}, nil
+	return int32(index), int32(index) + 1, nil
 }
 
 // summarize adds a replica's reasons. It has each code once, unless the first replica with that code has it more often.

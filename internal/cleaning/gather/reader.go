@@ -92,9 +92,6 @@ func (r *Reader) Aborted(b batch.View) bool {
 	return i < len(txns) && txns[i].FirstOffset <= offset
 }
 
-// HasAborts reports whether a transaction was aborted within the reader's offsets.
-func (r *Reader) HasAborts() bool { return len(r.aborted) > 0 }
-
 // SawOnlyPlainData reports whether no batch that a scan met in [from, below) was
 // empty or belonged to a transaction.
 func (r *Reader) SawOnlyPlainData(from, below int64) bool { return r.odd.Count(from, below) == 0 }

@@ -134,8 +134,7 @@ func (p *pass) probe(ctx context.Context) (err error) {
 }
 
 // vet reports whether the stable records from an offset on are as the policies that override holds want them.
-// No policy sees an aborted record, so if those are suspect, any one counts against it.
-func (p *pass) vet(ctx context.Context, from storage.Offset, suspectAborted bool) bool {
+func (p *pass) vet(ctx context.Context, from storage.Offset) bool {
 	var questions []*gather.Question
 	for _, policy := range p.compaction {
 		if policy.Compaction.OverridesHolds {
@@ -144,7 +143,7 @@ func (p *pass) vet(ctx context.Context, from storage.Offset, suspectAborted bool
 	}
 	p.offsets.Start = max(p.offsets.Start, from)
 	r, err := gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked)
-	return err == nil && (!suspectAborted || !r.HasAborts()) && r.Vet(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, questions)
+	return err == nil && r.Vet(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, questions)
 }
 
 func (p *pass) summary() facts.Pass {

@@ -51,8 +51,8 @@ func (e *Engine) reschedule(ctx context.Context, f *finding, s *schedule) (roll 
 			s.due = now + deleteRetention.Get(f.values).Milliseconds()
 		}
 	case f.overrides && s.owed <= offsets.Start:
-		// A replica that catches up may copy what its leader has yet to clean, aborted records too.
-		if roll = s.vetted < offsets.LastStable && !e.newPass(f).vet(ctx, s.vetted, !s.inSync); roll {
+		// A replica that has caught up may have copied aborted or undecided records, which no policy can vet.
+		if roll = f.InSync && !s.inSync || s.vetted < offsets.LastStable && !e.newPass(f).vet(ctx, s.vetted); roll {
 			s.owed = offsets.End
 		}
 		s.vetted, s.inSync = offsets.LastStable, f.InSync

@@ -166,7 +166,7 @@ func (l *log) limits(s segment) string {
 func Unerased(reasons []report.Reason) string {
 	for _, r := range reasons {
 		switch r.Code {
-		case report.Unreachable, report.PolicyDown, report.Failed, report.CleanerOff, report.Damaged, report.OpenTransaction, report.Unreplicated:
+		case report.PolicyDown, report.Failed, report.CleanerOff, report.Damaged, report.OpenTransaction, report.Unreplicated:
 			return r.Text
 		default:
 		}
