@@ -18,6 +18,7 @@ import (
 	"github.com/klamm/klamm/plugins/cleanup/ttl"
 	"github.com/klamm/klamm/plugins/cleanup/untilconsumed"
 	"github.com/klamm/klamm/plugins/cluster"
+	"github.com/klamm/klamm/plugins/console"
 	"github.com/klamm/klamm/plugins/groups"
 	"github.com/klamm/klamm/plugins/guardrails"
 	"github.com/klamm/klamm/plugins/inspect"
@@ -47,6 +48,7 @@ func modules() []kernel.Module {
 		security.Module,
 		cluster.Module,
 		admin.Module,
+		console.Module,
 		loader.Module,
 		wasm.Module,
 		process.Module,
