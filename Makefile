@@ -13,6 +13,7 @@ GOVULNCHECK_VERSION := 1.11.0
 CLIENTS := tests/interop/testdata/clients
 PYTHON := .cache/python
 NODE := $(CLIENTS)/node_modules
+CONSOLE_JS := plugins/console/internal/site/assets/console.js
 CRATES := sdk/rust examples/plugins/scratch-rust
 
 # The folders of the test files in which a line matches $(1).
@@ -43,6 +44,8 @@ lint-clients: $(PYTHON)/installed $(NODE)/installed
 	$(PYTHON)/bin/ruff format --check $(CLIENTS)/*.py
 	$(PYTHON)/bin/mypy --config-file $(CLIENTS)/pyproject.toml $(CLIENTS)/*.py
 	npm --prefix $(CLIENTS) run --silent lint
+	$(NODE)/.bin/eslint --max-warnings 0 --config $(CLIENTS)/eslint.config.js $(CONSOLE_JS)
+	$(NODE)/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --lib es2022,dom,dom.iterable $(CONSOLE_JS)
 	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java tests/access/testdata/*.java
 
 lint-rust:

@@ -88,7 +88,10 @@ function isIdle(part) {
 
 function setUpRefresh() {
   let on = recall("refresh") !== "off";
-  toggle(all("#refresh")[0], on, (state) => remember("refresh", (on = state) ? "on" : "off"));
+  toggle(all("#refresh")[0], on, (state) => {
+    on = state;
+    remember("refresh", on ? "on" : "off");
+  });
   const tick = async () => {
     if (on && !document.hidden && all("[data-refresh]").length > 0) {
       await reload(location.href, () => all("[data-refresh]").filter(isIdle));
