@@ -151,9 +151,7 @@ func TestCallsBeyondTheBoundWaitAndOutliveAClose(t *testing.T) {
 			}
 		})
 	}
-	for patience := within(t, time.Minute); strings.Count(r.log.String(), "spinning") < r.Limits.Instances && patience.Err() == nil; {
-		time.Sleep(time.Millisecond)
-	}
+	await(t, "the spinners", func() bool { return strings.Count(r.log.String(), "spinning") == r.Limits.Instances })
 	_, err := r.ask(within(t, 10*time.Millisecond), p, "t", "")
 	wantError(t, err, "all its 2 instances stayed busy (wasm.instances.max)")
 

@@ -109,3 +109,12 @@ func within(t testing.TB, timeout time.Duration) context.Context {
 	t.Cleanup(cancel)
 	return ctx
 }
+
+func await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for patience := within(t, 2*time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if patience.Err() != nil {
+			t.Fatalf("waited in vain for %s", what)
+		}
+	}
+}
