@@ -54,7 +54,9 @@ func worksByKeyboard(b *tab) {
 	b.shows("dialog[open]", "Next and previous row")
 	b.press("\x1b")
 	b.pressThrough("gt")
-	b.press("/ord")
+	b.press("/")
+	b.want(`document.activeElement.type`, "search")
+	b.press("\bord") // Unlike a keyboard, chromedp types the slash although the page has taken that key.
 	b.shows("tbody tr", "orders")
 	b.want(`location.search + document.querySelectorAll("tbody tr").length`, "?q=ord1")
 	b.press("\x1bj")
