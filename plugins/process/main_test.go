@@ -145,6 +145,19 @@ func (p *puppet) ask(what string, records ...sdk.Record) (outcome string) {
 	return outcome
 }
 
+// askTooLate makes a call that misses its deadline. On a busy machine that can pass before the call is even sent.
+func (p *puppet) askTooLate(what string, records ...sdk.Record) {
+	p.t.Helper()
+	timeout := 100 * time.Millisecond
+	await(p.t, "a call that is sent and is late", func() bool {
+		timeout *= 2
+		ctx, cancel := context.WithTimeout(p.ctx, timeout)
+		defer cancel()
+		_, err := ask(ctx, p.Plugin, what, records...)
+		return errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), "did not answer in time")
+	})
+}
+
 func (p *puppet) number(what string) int {
 	p.t.Helper()
 	n, _ := strconv.Atoi(p.ask(what))

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/sdk/abi"
@@ -90,17 +89,11 @@ func TestLateCallCostsTheProcessOnlyIfItNeverEnds(t *testing.T) {
 	t.Parallel()
 	p := load(t, puppetFile(t))
 	pid := p.number("pid")
-	late := func(what string) {
-		ctx, cancel := context.WithTimeout(p.ctx, 200*time.Millisecond)
-		defer cancel()
-		_, err := ask(ctx, p.Plugin, what)
-		wantError(t, err, "deadline exceeded")
-	}
-	late("wait")
+	p.askTooLate("wait")
 	if p.awaitLog("gave up"); p.number("pid") != pid {
 		t.Error("a call that heeded its deadline cost the process")
 	}
-	late("hang")
+	p.askTooLate("hang")
 	p.awaitLog(errStuck.Error())
 	awaitEnd(t, pid)
 	p.number("pid")
@@ -111,11 +104,7 @@ func TestFrozenChildHoldsUpNeitherACallNorClose(t *testing.T) {
 	p := load(t, puppetFile(t))
 	pid := p.number("pid")
 	signal(t, pid, syscall.SIGSTOP)
-	ctx, cancel := context.WithTimeout(p.ctx, 200*time.Millisecond)
-	defer cancel()
-	if _, err := ask(ctx, p.Plugin, "size", sdk.Record{Value: make([]byte, 16<<20)}); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("got %v", err)
-	}
+	p.askTooLate("size", sdk.Record{Value: make([]byte, 8<<20)}) // Too much for the connection to hold.
 	awaitEnd(t, pid)
 
 	pid = p.number("pid")
