@@ -53,6 +53,7 @@ func TestAuthorsGuideWorksFromAnEmptyFolder(t *testing.T) {
 	next()
 	e.await("orders", "c=3 d=4")
 
+	fixture.WantText(t, next(), "older than max.age.ms", "ok: keep-recent ran")
 	fixture.WantText(t, next(), "0.2.0")
 	fixture.WantText(t, author(t, dir, e.addr, "klamm plugin list"), "keep-recent", "0.1.0")
 	for len(steps) > 0 {

@@ -26,10 +26,15 @@ const (
 // Build compiles the plugin in dir to a file there, and returns its path. The go command's output goes to stderr.
 // The main package is dir or else dir/cmd, and the module need not be one that [New] made.
 func Build(ctx context.Context, dir string, runtime Runtime, stderr io.Writer) (string, error) {
+	return buildTo(ctx, "", dir, runtime, stderr)
+}
+
+// buildTo writes to output, unless that is empty. It names a file or a folder.
+func buildTo(ctx context.Context, output, dir string, runtime Runtime, stderr io.Writer) (string, error) {
 	if runtime != WASM && runtime != Process {
 		return "", fmt.Errorf("--runtime is %q, and must be %s or %s", runtime, WASM, Process)
 	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+	if !isDir(dir) {
 		return "", fmt.Errorf("%s is not a folder: name one that klamm plugin new made", dir)
 	}
 	if exists(filepath.Join(dir, "Cargo.toml")) {
@@ -73,14 +78,26 @@ func Build(ctx context.Context, dir string, runtime Runtime, stderr io.Writer) (
 		}
 		flags = append(flags, more...)
 	}
-	built := filepath.Join(dir, name)
-	if info, err := os.Stat(built); err == nil && info.IsDir() {
-		return "", fmt.Errorf("the folder %s is where the plugin would go: rename it", built)
+	built := cmp.Or(output, dir)
+	if isDir(built) || strings.HasSuffix(built, "/") {
+		built = filepath.Join(built, name)
 	}
-	if err := tool.command(ctx, append(append([]string{"build", "-o", name}, flags...), main)...).Run(); err != nil {
+	if isDir(built) {
+		return "", fmt.Errorf("the folder %s is where the plugin would go: name another place with --output", built)
+	}
+	target, err := filepath.Abs(built)
+	if err != nil {
+		return "", err
+	}
+	if err := tool.command(ctx, append(append([]string{"build", "-o", target}, flags...), main)...).Run(); err != nil {
 		return "", fmt.Errorf("go build failed in %s: %w", dir, err)
 	}
 	return built, nil
+}
+
+func isDir(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
 }
 
 // withGRPC returns the flags that give a build the SDK's process side and the versions of what that imports.

@@ -34,7 +34,7 @@ func newCommand() *cobra.Command {
 			}
 			name, _ := filepath.Abs(dir)
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Wrote a %s plugin in %s. In that folder:\n\n"+
-				"  go test\n  klamm plugin build\n  klamm plugin install %s.wasm\n", kind, filepath.Join(dir, "plugin.go"), filepath.Base(name))
+				"  go test\n  klamm plugin test\n  klamm plugin build\n  klamm plugin install %s.wasm\n", kind, filepath.Join(dir, "plugin.go"), filepath.Base(name))
 			return err
 		},
 	}
@@ -43,7 +43,7 @@ func newCommand() *cobra.Command {
 }
 
 func buildCommand() *cobra.Command {
-	var runtime string
+	var runtime, output string
 	cmd := &cobra.Command{
 		Use:   "build [DIR]",
 		Short: "Compile a Go plugin to NAME.wasm, or to an executable",
@@ -51,7 +51,7 @@ func buildCommand() *cobra.Command {
 			"With --runtime process write the executable NAME, for plugin.dir. The first such build downloads gRPC.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			built, err := Build(cmd.Context(), cmp.Or(strings.Join(args, ""), "."), Runtime(runtime), cmd.ErrOrStderr())
+			built, err := buildTo(cmd.Context(), output, cmp.Or(strings.Join(args, ""), "."), Runtime(runtime), cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -60,5 +60,6 @@ func buildCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&runtime, "runtime", string(WASM), "what to build for: wasm or process")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "the file or folder to write to, in place of DIR")
 	return cmd
 }

@@ -115,15 +115,16 @@ func TestProcessBuildUsesPinnedVersionsAndLeavesGoModAlone(t *testing.T) {
 	t.Chdir(t.TempDir())
 	mustRun(t, "new", "guard", "--kind", "config")
 	before, _ := os.ReadFile("guard/go.mod")
-	mustRun(t, "build", "guard", "--runtime", "process")
+	mustRun(t, "build", "guard", "--runtime", "process", "-o", "plugins/")
+	mustRun(t, "build", "guard", "--runtime", "process", "--output", "renamed")
 
-	if info := goIn(t, ".", "version", "-m", "guard/guard"); !strings.Contains(info, grpc+"\t"+pinned) {
+	if info := goIn(t, ".", "version", "-m", "renamed"); !strings.Contains(info, grpc+"\t"+pinned) {
 		t.Errorf("want gRPC %s in:\n%s", pinned, info)
 	}
 	if after, _ := os.ReadFile("guard/go.mod"); !bytes.Equal(before, after) || exists("guard/go.sum") {
 		t.Errorf("the build changed the module's files:\n%s", after)
 	}
-	out, err := exec.CommandContext(t.Context(), "guard/guard").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "plugins/guard").CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "This is the Klamm plugin guard") || !strings.Contains(string(out), "plugin.dir") {
 		t.Errorf("run by hand, it said %q and %v", out, err)
 	}
