@@ -20,7 +20,7 @@ import (
 const (
 	// A broker has fitTimeout to load and check a module, and outcomeTimeout to act on a change.
 	fitTimeout     = 25 * time.Second
-	outcomeTimeout = 20 * time.Second
+	outcomeTimeout = 45 * time.Second
 	// maxNamedUsers is how many users a refusal names.
 	maxNamedUsers = 20
 )

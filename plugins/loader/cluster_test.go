@@ -190,3 +190,13 @@ func TestInstalledPolicyHoldsForAGroupElsewhereThroughFailovers(t *testing.T) {
 	c.Broker(leader).Crash()
 	commitAndAwait(6, follower)
 }
+
+func TestChangeWhoseReplyIsLostSaysSoAndIsMadeOnce(t *testing.T) {
+	c := brokertest.StartCluster(t, 2, options())
+	for _, version := range []string{"0", "1", "2"} {
+		run(t, c.Broker(1), "install", gate(t, version))
+	}
+	c.Tree.LoseReply(c.Broker(1).Session())
+	want(t, refused(t, c.Broker(1), "rollback", "gate"), "`klamm plugin list` shows whether the change was made")
+	eventually(t, "the rollback", func() bool { return running(c.Broker(2), "gate") == "1" })
+}

@@ -46,6 +46,9 @@ type loader struct {
 	shelf    *shelf
 	// started tells this run's log lines from those of another.
 	started int64
+	// life ends when the module closes.
+	life context.Context
+	end  context.CancelFunc
 
 	// changing is held to change the catalog or to collect, and loading to use the shelf or to swap a plugin.
 	changing, loading *limit.Slots
@@ -76,6 +79,7 @@ func (module) Open(h *kernel.Host) error {
 			return runtimes.Options{Settings: h.Config().Current().Broker(), CacheDir: cacheDir, Logger: h.Logger()}
 		}),
 	}
+	l.life, l.end = context.WithCancel(context.Background())
 	l.shelf = newShelf(l.runtimes, cacheDir, h.Logger())
 	l.link, _ = kernel.Lookup[api.Link](h)
 	router, _ := kernel.Lookup[*web.Router](h)
@@ -99,7 +103,8 @@ func (l *loader) load(ctx context.Context, s coordination.Session) error {
 }
 
 func (l *loader) close() error {
-	err := l.shelf.close()
+	l.end()
+	err := errors.Join(l.loading.Acquire(context.Background()), l.shelf.close())
 	for _, s := range l.fromDir {
 		if s.running != nil {
 			err = errors.Join(err, s.running.Close())

@@ -69,17 +69,27 @@ func (l *loader) fit(ctx context.Context, c candidate) (objection string, err er
 	return err.Error(), nil
 }
 
+// tryFit goes on compiling when the asker gives up, since the install then goes ahead and needs the same module.
 func (l *loader) tryFit(ctx context.Context, s coordination.Session, c candidate) error {
 	if err := l.loading.Acquire(ctx); err != nil {
 		return err
 	}
-	defer l.loading.Release()
-	defer l.sweep()
-	p, err := l.fetch(ctx, s, c.Name, c.Module)
-	if err != nil {
+	verdict := make(chan error, 1)
+	go func() {
+		defer l.loading.Release() // close waits for this.
+		defer l.sweep()
+		p, err := l.fetch(l.life, s, c.Name, c.Module)
+		if err == nil {
+			err = l.host.Config().CheckPlugin(p.Plugin)
+		}
+		verdict <- err
+	}()
+	select {
+	case err := <-verdict:
 		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return l.host.Config().CheckPlugin(p.Plugin)
 }
 
 func (l *loader) outcome(ctx context.Context, a awaited) (o pluginreport.Outcome, err error) {

@@ -16,11 +16,8 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
-const (
-	// askTimeout is how long a broker has to say what it knows.
-	askTimeout    = 5 * time.Second
-	changeTimeout = 3 * time.Minute
-)
+// askTimeout is how long a broker has to say what it knows.
+const askTimeout = 5 * time.Second
 
 func (l *loader) addRoutes(router *web.Router) {
 	// A plugin's errors and log lines may quote any config.
@@ -31,9 +28,9 @@ func (l *loader) addRoutes(router *web.Router) {
 	const path = pluginreport.Path
 	router.Add(web.Route{Pattern: "GET " + path, Need: read}, web.JSON(l.list))
 	router.Add(web.Route{Pattern: "GET " + path + "/{name}/logs", Need: read}, web.JSON(l.log))
-	router.Add(web.Route{Pattern: "POST " + path, Need: alter, Timeout: changeTimeout, MaxBytes: runtimes.MaxModuleBytes}, changeBy(l.planInstall))
-	router.Add(web.Route{Pattern: "POST " + path + "/{name}/rollback", Need: alter, Timeout: changeTimeout}, changeBy(l.planRollback))
-	router.Add(web.Route{Pattern: "DELETE " + path + "/{name}", Need: alter, Timeout: changeTimeout}, changeBy(l.planRemoval))
+	router.Add(web.Route{Pattern: "POST " + path, Need: alter, Timeout: pluginreport.ChangeTimeout, MaxBytes: runtimes.MaxModuleBytes}, changeBy(l.planInstall))
+	router.Add(web.Route{Pattern: "POST " + path + "/{name}/rollback", Need: alter, Timeout: pluginreport.ChangeTimeout}, changeBy(l.planRollback))
+	router.Add(web.Route{Pattern: "DELETE " + path + "/{name}", Need: alter, Timeout: pluginreport.ChangeTimeout}, changeBy(l.planRemoval))
 }
 
 func (l *loader) list(c *web.Call) (pluginreport.List, error) {

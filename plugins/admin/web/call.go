@@ -75,7 +75,7 @@ func (c *Call) Do(method, path string, in, out any) error {
 	}
 	reply := httpcall.NewRecorder()
 	c.router.ServeAs(reply, r, c.Caller)
-	return httpcall.Decode(reply.Response(), out)
+	return httpcall.Decode(reply.Response(), out) //nolint:bodyclose // Decode closes it.
 }
 
 // JSON makes a handler of a function whose result is the answer.

@@ -73,6 +73,9 @@ func serves(resp *kmsg.ApiVersionsResponse, key kmsg.Key) bool {
 	return slices.ContainsFunc(resp.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == key.Int16() })
 }
 
+// Patient returns a client that waits for each answer for at least d.
+func (c *Client) Patient(d time.Duration) *Client { return &Client{c.broker, max(c.timeout, d)} }
+
 // Do calls a route. in is nil, a []byte that is sent as it is, or a value that is sent as JSON. out is nil,
 // a *[]byte, or what the JSON is read into. A refusal is an [*httpcall.Error]. The answer comes whole: poll for progress.
 func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {

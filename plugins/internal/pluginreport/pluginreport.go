@@ -10,6 +10,9 @@ import (
 // Path is where the routes are.
 const Path = "/api/v1/plugins"
 
+// ChangeTimeout bounds an install, a rollback or a removal.
+const ChangeTimeout = 3 * time.Minute
+
 // A Source is how a plugin came to a broker.
 type Source string
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -54,6 +55,9 @@ func newRemote(cmd *cobra.Command) *remote {
 
 func (r *remote) do(method, path string, in, out any) error {
 	return adminclient.Run(r.cmd.Context(), r.flags, func(ctx context.Context, c *adminclient.Client) error {
+		if method != http.MethodGet {
+			c = c.Patient(pluginreport.ChangeTimeout)
+		}
 		return c.Do(ctx, method, path, in, out)
 	})
 }
