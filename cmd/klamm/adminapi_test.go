@@ -33,9 +33,6 @@ func TestAdminAPIPageListsEveryRouteWithItsRight(t *testing.T) {
 		}
 	}
 	for pattern := range rights {
-		// The profiles are served only by a setting.
-		if !strings.Contains(pattern, " /debug/") {
-			t.Errorf("%s lists %s, which is not served", path, pattern)
-		}
+		t.Errorf("%s lists %s, which is not served", path, pattern)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/klamm/klamm/plugins/groups"
 	"github.com/klamm/klamm/plugins/internal/runtimes"
 	"github.com/klamm/klamm/plugins/loader/internal/store"
+	"github.com/klamm/klamm/plugins/security"
 	"github.com/klamm/klamm/plugins/wasm"
 )
 
@@ -199,4 +200,24 @@ func TestChangeWhoseReplyIsLostSaysSoAndIsMadeOnce(t *testing.T) {
 	c.Tree.LoseReply(c.Broker(1).Session())
 	want(t, refused(t, c.Broker(1), "rollback", "gate"), "`klamm plugin list` shows whether the change was made")
 	eventually(t, "the rollback", func() bool { return running(c.Broker(2), "gate") == "1" })
+}
+
+func TestInstallHasTheRightsOfTheCommandsUser(t *testing.T) {
+	const login = `org.apache.kafka.common.security.plain.PlainLoginModule required username="%s" password="secret"`
+	o := options(security.Module)
+	o.Settings = map[string]string{
+		"listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT", "inter.broker.listener.name": "PLAINTEXT",
+		"sasl.enabled.mechanisms": "PLAIN", "sasl.mechanism.inter.broker.protocol": "PLAIN",
+		"listener.name.plaintext.plain.sasl.jaas.config": fmt.Sprintf(login, "broker") + ` user_broker="secret" user_ana="secret" user_bob="secret";`,
+		"authorizer.class.name":                          "kafka.security.authorizer.AclAuthorizer", "super.users": "User:broker;User:ana",
+	}
+	c := brokertest.StartCluster(t, 2, o)
+	as := func(user string) string {
+		properties := "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config=" + fmt.Sprintf(login, user) + ";"
+		return "--command-config=" + write(t, filepath.Join(t.TempDir(), "client.properties"), []byte(properties))
+	}
+	want(t, refused(t, c.Broker(2), "install", gate(t, "1"), as("bob")), "User:bob lacks the right Alter on Cluster")
+	wantRunning(t, c, "gate", "")
+	want(t, run(t, c.Broker(2), "install", gate(t, "1"), as("ana")), "on brokers 1-2")
+	want(t, run(t, c.Broker(1), "list", "gate", as("ana")), "User:ana")
 }
