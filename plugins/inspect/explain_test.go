@@ -16,6 +16,7 @@ import (
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/cleanup/report"
+	"github.com/klamm/klamm/plugins/internal/statetopic"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage/batch"
 )
@@ -157,7 +158,7 @@ func TestEveryReplicaHoldsByOffsetsFromWhereverTheCoordinatorIs(t *testing.T) {
 	r.wantHolds("t", 0, "billing has committed nothing")
 
 	r.commit("billing", "t", 6)
-	r.Broker(r.Any().Host().Image().Topic(record.Topic).Partitions[record.PartitionOf("billing", 3)].Leader).Stop()
+	r.Broker(r.Any().Host().Image().Topic(record.Topic).Partitions[statetopic.PartitionOf("billing", 3)].Leader).Stop()
 	r.wantHolds("t", 0, "billing is unknown")
 	r.says("explain --topic t", "unreachable, in partition 0")
 	if out, _, err := r.try("run", "--topic", "t"); err == nil || !strings.Contains(out, "Removed 0 records") {
