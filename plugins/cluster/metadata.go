@@ -140,6 +140,9 @@ func (m *mover) restore(cmd *cobra.Command, settings, file string) error {
 		in = f
 	}
 	a, err := archive.Decode(in)
+	if err == nil {
+		err = a.SkipProducerIDs()
+	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", file, err)
 	}

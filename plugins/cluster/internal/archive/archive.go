@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/znode"
+	"github.com/klamm/klamm/kernel/metadata"
 )
 
 const (
@@ -29,6 +31,22 @@ type Archive struct {
 	Brokers int32
 	// Nodes are in an order that has parents first. The cluster's id is not among them.
 	Nodes []Node
+}
+
+// skippedProducerIDs is more than a cluster gives out between a backup and its use.
+const skippedProducerIDs = 1 << 40
+
+// SkipProducerIDs is for an archive that may be older than the logs. A producer that got an id for the second
+// time would have its first writes dropped as repeats.
+func (a *Archive) SkipProducerIDs() error {
+	for i, n := range a.Nodes {
+		if n.Path == znode.ProducerBlock {
+			next, err := znode.DecodeProducerBlock(n.Data)
+			a.Nodes[i].Data = znode.EncodeProducerBlock(metadata.NoBroker, next, next+skippedProducerIDs)
+			return err
+		}
+	}
+	return nil
 }
 
 // A Node is one entry.
