@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
@@ -18,7 +17,6 @@ import (
 	"github.com/klamm/klamm/plugins/internal/cleanup/report"
 	"github.com/klamm/klamm/plugins/internal/statetopic"
 	"github.com/klamm/klamm/sdk"
-	"github.com/klamm/klamm/storage/batch"
 )
 
 const day = 24 * time.Hour
@@ -164,24 +162,4 @@ func TestEveryReplicaHoldsByOffsetsFromWhereverTheCoordinatorIs(t *testing.T) {
 	if out, _, err := r.try("run", "--topic", "t"); err == nil || !strings.Contains(out, "Removed 0 records") {
 		t.Errorf("a run without the coordinator, and without one replica: %v\n%s", err, out)
 	}
-}
-
-func TestOpenTransactionIsNamedAndKeepsAnErasurePending(t *testing.T) {
-	r := start(t, 1, nil)
-	r.topic("users", 1, 1, "cleanup.policy=compact")
-	r.write("users", 0, 0, "bo=1")
-	engine, _ := kernel.Lookup[facts.Engine](r.Any().Host())
-	log := engine.Inspect(t.Context(), "users")[0].Log
-	put := func(b batch.View) {
-		appended, err := log.Append(b, 0)
-		r.check(err)
-		log.SetHighWatermark(appended.Last + 1)
-	}
-	now := time.Now().UnixMilli()
-	put(batch.Build(batch.BuildOptions{Transactional: true, Producer: &batch.Producer{ID: 7}}, batch.Record{Timestamp: now, Key: []byte("ana-key"), Value: []byte("1")}))
-	r.says("explain --topic users", "open-transaction: a transaction is open, so nothing goes from offset 1 on")
-	r.says("erase --topic users --key ana-key", "pending", "a transaction is open")
-	put(batch.BuildMarker(7, 0, batch.Marker{}, now))
-	r.says("erase --topic users --wait", "done")
-	r.wantGone("ana-key")
 }

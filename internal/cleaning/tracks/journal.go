@@ -37,7 +37,7 @@ func (t *totals) add(p facts.Pass) {
 }
 
 // Totals sums up all passes by kind, those of forgotten logs included.
-func (s *Set[State, Work]) Totals() map[string]facts.Total {
+func (s *Set) Totals() map[string]facts.Total {
 	s.totals.mu.Lock()
 	defer s.totals.mu.Unlock()
 	return map[string]facts.Total{facts.Retention: s.totals.byKind[facts.Retention], facts.Compaction: s.totals.byKind[facts.Compaction]}

@@ -3,29 +3,27 @@ package tracks
 
 import (
 	"context"
-	"iter"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/storage"
 )
 
 // A Track is one log's.
-type Track[State, Work any] struct {
+type Track struct {
 	journal
-	// State belongs to whoever has the turn.
-	State State
-	// Running is the work that has the turn, or nil.
-	Running atomic.Pointer[Work]
+	// Schedule belongs to whoever has the turn.
+	Schedule Schedule
 
-	turn  chan struct{}
-	shown atomic.Pointer[State]
+	running atomic.Pointer[Work]
+	turn    chan struct{}
+	shown   atomic.Pointer[Schedule]
 }
 
 // Take waits for the turn.
-func (t *Track[State, Work]) Take(ctx context.Context) error {
+func (t *Track) Take(ctx context.Context) error {
 	select {
 	case t.turn <- struct{}{}:
 		return nil
@@ -35,7 +33,7 @@ func (t *Track[State, Work]) Take(ctx context.Context) error {
 }
 
 // TryTake takes the turn if it is free.
-func (t *Track[State, Work]) TryTake() bool {
+func (t *Track) TryTake() bool {
 	select {
 	case t.turn <- struct{}{}:
 		return true
@@ -44,56 +42,87 @@ func (t *Track[State, Work]) TryTake() bool {
 	}
 }
 
+// Work is a pass under way.
+type Work struct {
+	Since, Bytes int64
+	Worked       *atomic.Int64
+	// Recheck, unless nil, is called when the config has changed.
+	Recheck func()
+}
+
+// Begin shows the work of whoever has the turn, until that ends.
+func (t *Track) Begin(w Work) { t.running.Store(&w) }
+
 // Release ends a turn.
-func (t *Track[State, Work]) Release() {
-	t.shown.Store(new(t.State))
+func (t *Track) Release() {
+	t.running.Store(nil)
+	t.shown.Store(new(t.Schedule))
 	<-t.turn
 }
 
-// Shown returns a copy of the state as the last turn left it.
-func (t *Track[State, Work]) Shown() (state State) {
+// Shown returns a copy of the schedule as the last turn left it.
+func (t *Track) Shown() (s Schedule) {
 	if shown := t.shown.Load(); shown != nil {
-		state = *shown
+		s = *shown
 	}
-	return state
+	return s
 }
 
 // A Set has a track for each log that was asked about. The zero value is empty, and it is safe for concurrent use.
-type Set[State, Work any] struct {
+type Set struct {
 	totals totals
 	mu     sync.Mutex
-	tracks map[*storage.Log]*Track[State, Work]
+	tracks map[*storage.Log]*Track
 }
 
 // Of returns a log's track.
-func (s *Set[State, Work]) Of(log *storage.Log) *Track[State, Work] {
+func (s *Set) Of(log *storage.Log) *Track {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.tracks == nil {
-		s.tracks = map[*storage.Log]*Track[State, Work]{}
+		s.tracks = map[*storage.Log]*Track{}
 	}
 	if s.tracks[log] == nil {
-		s.tracks[log] = &Track[State, Work]{journal: journal{totals: &s.totals}, turn: make(chan struct{}, 1)}
+		s.tracks[log] = &Track{journal: journal{totals: &s.totals}, turn: make(chan struct{}, 1)}
 	}
 	return s.tracks[log]
 }
 
 // Keep forgets the tracks of all other logs, unless someone has their turn.
-func (s *Set[State, Work]) Keep(logs map[*storage.Log]bool) {
+func (s *Set) Keep(logs map[*storage.Log]bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.tracks, func(log *storage.Log, t *Track[State, Work]) bool { return !logs[log] && len(t.turn) == 0 })
+	maps.DeleteFunc(s.tracks, func(log *storage.Log, t *Track) bool { return !logs[log] && len(t.turn) == 0 })
 }
 
-// Running yields the work that is under way.
-func (s *Set[State, Work]) Running() iter.Seq[*Work] {
+func (s *Set) running() map[storage.TopicPartition]*Work {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var running []*Work
-	for _, t := range s.tracks {
-		if work := t.Running.Load(); work != nil {
-			running = append(running, work)
+	running := map[storage.TopicPartition]*Work{}
+	for log, t := range s.tracks {
+		if work := t.running.Load(); work != nil {
+			running[log.ID()] = work
 		}
 	}
-	return slices.Values(running)
+	return running
+}
+
+// Recheck tells all work that the config has changed.
+func (s *Set) Recheck() {
+	for _, work := range s.running() {
+		if work.Recheck != nil {
+			work.Recheck()
+		}
+	}
+}
+
+// Progress returns that of the work on a topic, by partition.
+func (s *Set) Progress(topic string) map[int32]facts.Progress {
+	progress := map[int32]facts.Progress{}
+	for tp, work := range s.running() {
+		if tp.Topic == topic {
+			progress[tp.Partition] = facts.Progress{Since: work.Since, Bytes: work.Bytes, Worked: work.Worked.Load()}
+		}
+	}
+	return progress
 }

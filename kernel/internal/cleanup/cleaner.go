@@ -11,6 +11,7 @@ import (
 	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/internal/cleaning/health"
+	"github.com/klamm/klamm/internal/cleaning/tracks"
 	"github.com/klamm/klamm/storage"
 )
 
@@ -30,8 +31,8 @@ func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 			continue
 		}
 		if t := c.tracks.Of(f.Log); t.TryTake() {
-			c.prepare(ctx, f, &t.State, false)
-			if p := c.newPass(f); t.State.wants(p) {
+			c.prepare(ctx, f, &t.Schedule, false)
+			if p := c.newPass(f); t.Schedule.Wants(p.Scope, p.FullISR) {
 				candidates = append(candidates, p)
 			}
 			t.Release()
@@ -51,7 +52,7 @@ func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 }
 
 // prepare brings the schedule up to date, and rolls the active segment if a pass must reach it.
-func (e *Engine) prepare(ctx context.Context, f *finding, s *schedule, roll bool) {
+func (e *Engine) prepare(ctx context.Context, f *finding, s *tracks.Schedule, roll bool) {
 	if !e.reschedule(ctx, f, s) && !roll {
 		return
 	}
@@ -85,8 +86,8 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 		return false
 	}
 	// A partition that failed may plan again while its topic is unhealthy: that is how it recovers.
-	s, p := &t.State, c.newPass(f)
-	wanted := f.signature == s.signature && (s.failed || c.stands(f)) && s.wants(p)
+	s, p := &t.Schedule, c.newPass(f)
+	wanted := f.signature == s.Signature && (s.Failed || c.stands(f)) && s.Wants(p.Scope, p.FullISR)
 	if !wanted || c.standsBack(p, s) {
 		t.Release()
 		return false
@@ -102,12 +103,12 @@ func (c *cleaner) start(ctx context.Context, work *sync.WaitGroup, candidate *fi
 }
 
 // standsBack gives retention a whole check's lead, so that a pass neither reads nor merges what is about to go.
-func (c *cleaner) standsBack(p *pass, s *schedule) bool {
-	if s.failed || p.deletable() <= p.offsets.Start || c.adoptsStart(p.finding) {
+func (c *cleaner) standsBack(p *pass, s *tracks.Schedule) bool {
+	if s.Failed || p.deletable() <= p.Start || c.adoptsStart(p.finding) {
 		return false
 	}
 	// The check that is running may have begun under an older config.
-	if s.afterCheck = cmp.Or(s.afterCheck, c.checks.Load()+2); c.checks.Load() >= s.afterCheck {
+	if s.AfterCheck = cmp.Or(s.AfterCheck, c.checks.Load()+2); c.checks.Load() >= s.AfterCheck {
 		return false
 	}
 	c.awaited.Store(true)
@@ -118,21 +119,24 @@ func (c *cleaner) standsBack(p *pass, s *schedule) bool {
 var errOutdated = errors.New("the pass was stopped by a change of config")
 
 // compact runs a pass. The caller has the track's turn.
-func (e *Engine) compact(parent context.Context, p *pass, t *track) (facts.Pass, error) {
+func (e *Engine) compact(parent context.Context, p *pass, t *tracks.Track) (facts.Pass, error) {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	p.cancel = cancel
-	t.Running.Store(p)
-	defer t.Running.Store(nil)
-	e.stopIfOutdated(p) // The change may have come before the handler could see this pass.
+	recheck := func() {
+		if !e.cleanerOn() || !p.sameAs(e.bind(p.tp.Topic)) {
+			cancel()
+		}
+	}
+	t.Begin(tracks.Work{Since: p.Now, Bytes: p.bytes, Worked: &p.worked, Recheck: recheck})
+	recheck() // The change may have come before the handler could see this pass.
 
-	s, began := &t.State, time.Now()
+	s, began := &t.Schedule, time.Now()
 	err := p.plan(ctx)
 	if (err == nil || gather.BlamesPolicy(err)) && ctx.Err() == nil {
 		e.health.Report(p.tp.Topic, health.Source(p.tp.Partition), health.Outcome{Signature: p.signature, Err: err})
 	}
 	if err == nil && !e.stands(p.finding) {
-		s.failed, s.due = false, p.now
+		s.Failed, s.Due = false, p.Now
 		return facts.Pass{}, cmp.Or(e.Health(p.tp.Topic), errOutdated)
 	}
 	var stats storage.RewriteStats
@@ -141,28 +145,21 @@ func (e *Engine) compact(parent context.Context, p *pass, t *track) (facts.Pass,
 	}
 	switch {
 	case err == nil:
-		s.finish(p, time.Since(began))
-		e.Logger.Info("compacted a log", "partition", p.tp.String(), "below", p.below, "dropped", p.edits.Removed.Records,
+		s.Finish(p.Scope, p.left, time.Since(began))
+		e.Logger.Info("compacted a log", "partition", p.tp.String(), "below", p.Below, "dropped", p.edits.Removed.Records,
 			"read_bytes", stats.BytesRead, "written_bytes", stats.BytesWritten, "took", time.Since(began))
 	case gaveWay(ctx, err):
-		if s.due = p.now; ctx.Err() != nil {
+		if s.Due = p.Now; ctx.Err() != nil {
 			err = cmp.Or(context.Cause(parent), errOutdated)
 		}
 		return facts.Pass{}, err
 	default:
-		if !gather.BlamesPolicy(err) && !s.failed {
+		if !gather.BlamesPolicy(err) && !s.Failed {
 			e.Logger.Error("compaction failed, and will be tried again", "partition", p.tp.String(), "error", err)
 		}
-		// A log that keeps failing gets a tenth of a thread at most.
-		s.failed, s.retry = true, time.Now().Add(10*time.Since(began))
+		s.Fail(time.Since(began))
 	}
 	return t.Add(p.summary(), err), err
-}
-
-func (e *Engine) stopIfOutdated(p *pass) {
-	if p.cancel != nil && (!e.cleanerOn() || !p.sameAs(e.bind(p.tp.Topic))) {
-		p.cancel()
-	}
 }
 
 func (e *Engine) cleanerOn() bool { return cleanerOn(e.Config.Current().Broker()) }

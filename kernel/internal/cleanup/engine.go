@@ -64,7 +64,7 @@ type Engine struct {
 	snapshot *config.Snapshot // What bindings were made from.
 	bindings map[*config.Values]*binding
 
-	tracks  tracks.Set[schedule, pass]
+	tracks  tracks.Set
 	checked atomic.Int64 // When retention last ran.
 	checks  atomic.Int64 // How often it has finished.
 	awaited atomic.Bool  // Set when a pass has stood back for retention.

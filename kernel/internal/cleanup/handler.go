@@ -89,9 +89,7 @@ func (e *Engine) apply(_ context.Context, c sdk.EntityConfig) error {
 	if off := !e.cleanerOn(); !e.warned.Swap(off) && off {
 		e.Logger.Warn(cleanerOff)
 	}
-	for p := range e.tracks.Running() {
-		e.stopIfOutdated(p)
-	}
+	e.tracks.Recheck()
 	e.retentionBell.Ring()
 	e.cleanerBell.Ring()
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/internal/cleaning/health"
+	"github.com/klamm/klamm/internal/cleaning/tracks"
 )
 
 // surveyLife is how long an order acts on what the retention policies said.
@@ -39,17 +40,17 @@ func (e *Engine) Inspect(ctx context.Context, topic string) (replicas []facts.Re
 		t, interval := e.tracks.Of(f.Log), checkInterval.Get(f.values).Milliseconds()
 		s, p := t.Shown(), e.newPass(f)
 		r := facts.Replica{
-			Log: f.Log, Now: p.now, Config: f.facts, Err: cmp.Or(f.failed, e.Health(topic)),
+			Log: f.Log, Now: p.Now, Config: f.facts, Err: cmp.Or(f.failed, e.Health(topic)),
 			Retains: len(f.retention) > 0, Proposed: f.before, Deletable: f.deletable(), Why: f.why, Holds: f.holds,
-			NextCheck: max(e.checked.Load()+interval, p.now), CheckInterval: interval, Passes: t.Passes(),
-			Compacts: len(f.compaction) > 0, CleanerOn: e.cleanerOn(), Cleanable: p.below, DirtyRatio: p.dirtyRatio, MaxLag: f.maxLag().Milliseconds(),
+			NextCheck: max(e.checked.Load()+interval, p.Now), CheckInterval: interval, Passes: t.Passes(),
+			Compacts: len(f.compaction) > 0, CleanerOn: e.cleanerOn(), Cleanable: p.Below, DirtyRatio: p.dirtyRatio, MaxLag: f.maxLag().Milliseconds(),
 			Outstanding: f.overrides,
 		}
 		if r.Compacts && r.CleanerOn && r.Err == nil {
 			e.reschedule(ctx, f, &s) // On the copy.
-			r.Wanted, r.Due = s.wants(p), s.due
-			r.Outstanding = f.overrides && (s.owed > p.offsets.Start || s.more || s.awaitsISR || s.failed || f.Log.HasLeftovers())
-			if r.Outstanding && !s.failed {
+			r.Wanted, r.Due = s.Wants(p.Scope, p.FullISR), s.Due
+			r.Outstanding = f.overrides && (s.Unfinished(p.Start) || f.Log.HasLeftovers())
+			if r.Outstanding && !s.Failed {
 				e.cleanerBell.Ring() // Somebody is waiting.
 			}
 		}
@@ -59,15 +60,7 @@ func (e *Engine) Inspect(ctx context.Context, topic string) (replicas []facts.Re
 }
 
 // Progress implements [facts.Engine].
-func (e *Engine) Progress(topic string) map[int32]facts.Progress {
-	running := map[int32]facts.Progress{}
-	for p := range e.tracks.Running() {
-		if p.tp.Topic == topic {
-			running[p.tp.Partition] = facts.Progress{Since: p.now, Bytes: p.bytes, Worked: p.worked.Load()}
-		}
-	}
-	return running
-}
+func (e *Engine) Progress(topic string) map[int32]facts.Progress { return e.tracks.Progress(topic) }
 
 // Clean implements [facts.Engine].
 func (e *Engine) Clean(ctx context.Context, o facts.Order, report func(facts.Outcome)) {
@@ -121,12 +114,12 @@ func (e *Engine) obey(ctx context.Context, o facts.Order, f *finding, out *facts
 	defer t.Release()
 	run := e.compact
 	if dry {
-		run, f.pretendRolled = rehearse, e.reschedule(ctx, f, new(t.State)) || o.Roll
+		run, f.pretendRolled = rehearse, e.reschedule(ctx, f, new(t.Schedule)) || o.Roll
 	} else {
-		e.prepare(ctx, f, &t.State, o.Roll)
+		e.prepare(ctx, f, &t.Schedule, o.Roll)
 	}
 	p := e.newPass(f)
-	if p.below <= p.offsets.Start && (dry || !t.State.failed) {
+	if p.Below <= p.Start && (dry || !t.Schedule.Failed) {
 		return ill
 	}
 	summary, err := run(ctx, p, t)
@@ -137,12 +130,11 @@ func (e *Engine) obey(ctx context.Context, o facts.Order, f *finding, out *facts
 }
 
 // rehearse is a pass that changes nothing.
-func rehearse(ctx context.Context, p *pass, t *track) (facts.Pass, error) {
-	t.Running.Store(p)
-	defer t.Running.Store(nil)
+func rehearse(ctx context.Context, p *pass, t *tracks.Track) (facts.Pass, error) {
+	t.Begin(tracks.Work{Since: p.Now, Bytes: p.bytes, Worked: &p.worked})
 	err := p.plan(ctx)
 	if err == nil {
-		err = p.Log.Rehearse(ctx, p.offsets.Start, p.rewriting(ctx))
+		err = p.Log.Rehearse(ctx, p.Start, p.rewriting(ctx))
 	}
 	return p.summary(), err
 }

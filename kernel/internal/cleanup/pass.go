@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/internal/cleaning/edits"
 	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
+	"github.com/klamm/klamm/internal/cleaning/tracks"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
@@ -17,52 +18,46 @@ import (
 // A pass is one compaction of one log: first a plan, then a rewrite.
 type pass struct {
 	*finding
+	tracks.Scope
 	engine  *Engine
-	now     int64
 	offsets storage.Offsets
-	// The pass covers the log below below. From held on, only a policy that overrides holds counts.
-	below, held storage.Offset
-	// cleaned is how far earlier passes got.
-	cleaned    storage.Offset
+	// From held on, only a policy that overrides holds counts.
+	held       storage.Offset
 	bytes      int64
 	dirtyRatio float64
-	// overdue is set when a dirty record is older than max.compaction.lag.ms.
-	overdue bool
 
-	cancel  context.CancelFunc
 	worked  atomic.Int64
 	reader  *gather.Reader
 	answers []answer // Parallel to the reader's chunk.
 	edits   *edits.List
 	// doomed is set when a winner in the current slice of keys waits for its losers.
 	doomed bool
-	// These are for the log's schedule.
-	due             int64
-	awaitsISR, more bool
+	left   tracks.Leftovers
 }
 
 // newPass works out what a pass would cover. It reads no record.
 func (e *Engine) newPass(f *finding) *pass {
-	p := &pass{finding: f, engine: e, now: e.Now().UnixMilli(), offsets: f.Log.Offsets(), cleaned: f.Log.CleanedBelow(), held: f.hold, due: facts.Never}
-	p.offsets.Start = max(p.offsets.Start, f.pretendStart)
+	p := &pass{finding: f, engine: e, offsets: f.Log.Offsets(), held: f.hold, left: tracks.Leftovers{Due: facts.Never}}
+	p.Scope = tracks.Scope{Now: e.Now().UnixMilli(), Start: max(p.offsets.Start, f.pretendStart), Cleaned: f.Log.CleanedBelow()}
 	lag := minLag.Get(f.values).Milliseconds()
 	var dirty int64
 	for _, s := range f.Log.Segments() {
 		if s.End <= f.pretendStart {
 			continue
 		}
-		if lag > 0 && gather.MaxTimestamp(s) > p.now-lag {
+		if lag > 0 && gather.MaxTimestamp(s) > p.Now-lag {
 			p.held = min(p.held, s.Base)
 		}
 		if s.Active && !f.pretendRolled || s.Damaged || s.End > p.offsets.LastStable || s.End > p.held && !f.overrides {
 			break
 		}
-		if p.below, p.bytes = s.End, p.bytes+s.Bytes; s.End > p.cleaned {
+		if p.Below, p.bytes = s.End, p.bytes+s.Bytes; s.End > p.Cleaned {
 			dirty += s.Bytes
-			p.overdue = p.overdue || p.now-gather.FirstWritten(s) > f.maxLag().Milliseconds()
+			p.Dirty = p.Dirty || p.Now-gather.FirstWritten(s) > f.maxLag().Milliseconds()
 		}
 	}
 	p.dirtyRatio = float64(dirty) / float64(max(p.bytes, 1))
+	p.Dirty = p.Dirty || p.dirtyRatio > minDirtyRatio.Get(f.values)
 	return p
 }
 
@@ -71,7 +66,7 @@ func (p *pass) question(policy *policy) *gather.Question {
 	if policy == nil {
 		return nil
 	}
-	b := sdk.Batch{Now: p.now, Topic: p.topicFor(*policy, p.tp.Topic), Partition: p.tp.Partition}
+	b := sdk.Batch{Now: p.Now, Topic: p.topicFor(*policy, p.tp.Topic), Partition: p.tp.Partition}
 	return &gather.Question{Calls: &p.engine.calls, Plugin: policy.Plugin, Batch: b}
 }
 
@@ -101,8 +96,8 @@ func (p *pass) ask(ctx context.Context) error {
 			default:
 				p.deferHeld()
 			}
-			if fate.Revisit > p.now {
-				p.due = min(p.due, fate.Revisit)
+			if fate.Revisit > p.Now {
+				p.left.Due = min(p.left.Due, fate.Revisit)
 			}
 		}
 	}
@@ -111,16 +106,16 @@ func (p *pass) ask(ctx context.Context) error {
 
 // deferHeld asks for another pass, for an edit that a hold refused.
 func (p *pass) deferHeld() {
-	p.due = min(p.due, p.now+checkInterval.Get(p.values).Milliseconds())
+	p.left.Due = min(p.left.Due, p.Now+checkInterval.Get(p.values).Milliseconds())
 }
 
 // horizon is the delete horizon that this pass sets.
-func (p *pass) horizon() int64 { return p.now + deleteRetention.Get(p.values).Milliseconds() }
+func (p *pass) horizon() int64 { return p.Now + deleteRetention.Get(p.values).Milliseconds() }
 
 // probe tries the compaction policies on the log's first records, and returns their failure.
 func (p *pass) probe(ctx context.Context) (err error) {
 	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked); err == nil {
-		err = p.reader.Scan(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, func() error {
+		err = p.reader.Scan(ctx, p.Start, p.offsets.LastStable, p.needs, func() error {
 			if _, err := p.reader.Ranks(ctx, p.question(p.ranker)); err != nil {
 				return err
 			}
@@ -141,31 +136,29 @@ func (p *pass) vet(ctx context.Context, from storage.Offset) bool {
 			questions = append(questions, p.question(&policy))
 		}
 	}
-	p.offsets.Start = max(p.offsets.Start, from)
+	p.offsets.Start = max(p.Start, from)
 	r, err := gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked)
 	return err == nil && r.Vet(ctx, p.offsets.Start, p.offsets.LastStable, p.needs, questions)
 }
 
 func (p *pass) summary() facts.Pass {
-	return facts.Pass{Kind: facts.Compaction, At: p.now, From: int64(p.offsets.Start), Below: int64(p.below), Amount: p.edits.Removed, More: p.more}
+	return facts.Pass{Kind: facts.Compaction, At: p.Now, From: int64(p.Start), Below: int64(p.Below), Amount: p.edits.Removed, More: p.left.More}
 }
 
 // rewriting returns the options that carry out the plan.
 func (p *pass) rewriting(ctx context.Context) storage.RewriteOptions {
-	if p.more = p.more || p.edits.Overflowed; p.more {
-		p.due = p.now
-	}
+	p.left.More = p.left.More || p.edits.Overflowed
 	open := map[int64]bool{} // The producers whose current transaction still has a batch in the log.
 	return storage.RewriteOptions{
-		Below: p.below,
+		Below: p.Below,
 		Unchanged: func(base, end storage.Offset) bool {
-			return base >= p.offsets.Start && !p.edits.Touches(int64(base), int64(end)) && p.reader.SawOnlyPlainData(int64(base), int64(end))
+			return base >= p.Start && !p.edits.Touches(int64(base), int64(end)) && p.reader.SawOnlyPlainData(int64(base), int64(end))
 		},
 		Filter: func(b batch.View, mustStay bool) (kept batch.View, err error) {
 			switch {
 			case p.Log.Truncations() != p.reader.Truncations:
 				return nil, storage.ErrTruncated // The plan was for other records.
-			case b.Count() == 0 || b.LastOffset() < int64(p.offsets.Start):
+			case b.Count() == 0 || b.LastOffset() < int64(p.Start):
 			case b.Control():
 				kept, err = p.filterMarker(b, open[b.ProducerID()])
 			case !p.reader.Aborted(b):
@@ -190,12 +183,12 @@ func (p *pass) filterMarker(b batch.View, hasData bool) (batch.View, error) {
 	switch horizon, stamped := b.DeleteHorizon(); {
 	case hasData:
 	case !stamped:
-		p.due = min(p.due, p.horizon())
+		p.left.Due = min(p.left.Due, p.horizon())
 		return b.Filter(nil, p.horizon(), func(*batch.Record) bool { return true })
-	case horizon > p.now:
-		p.due = min(p.due, horizon)
+	case horizon > p.Now:
+		p.left.Due = min(p.left.Due, horizon)
 	case !p.FullISR:
-		p.awaitsISR = true
+		p.left.AwaitsISR = true
 	default:
 		return nil, nil
 	}

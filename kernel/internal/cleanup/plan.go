@@ -15,14 +15,14 @@ import (
 func (p *pass) plan(ctx context.Context) (err error) {
 	broker := p.engine.Config.Current().Broker()
 	budget := int(dedupeBytes.Get(broker) / int64(max(cleanerThreads.Get(broker), 1)))
-	p.edits = edits.New(budget/4, int64(p.offsets.Start))
+	p.edits = edits.New(budget/4, int64(p.Start))
 	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked); err != nil {
 		return err
 	}
 	if !p.table {
-		return p.reader.Scan(ctx, p.offsets.Start, p.below, p.needs, func() error { return p.decide(ctx, nil) })
+		return p.reader.Scan(ctx, p.Start, p.Below, p.needs, func() error { return p.decide(ctx, nil) })
 	}
-	t := tally.Tally{Reader: p.reader, From: p.offsets.Start, Below: p.below, Stable: p.offsets.LastStable, Ranker: p.question(p.ranker)}
+	t := tally.Tally{Reader: p.reader, From: p.Start, Below: p.Below, Stable: p.offsets.LastStable, Ranker: p.question(p.ranker)}
 	err = t.Slices(ctx, budget-budget/4, func() error {
 		p.doomed = false
 		if err := t.Scan(ctx, p.needs, func(keys []*tally.Key) error { return p.decide(ctx, keys) }); err != nil || !p.doomed {
@@ -30,7 +30,7 @@ func (p *pass) plan(ctx context.Context) (err error) {
 		}
 		return t.Scan(ctx, 0, p.sweep)
 	})
-	if err == nil && p.custom && p.Log.Offsets().Start > p.offsets.Start {
+	if err == nil && p.custom && p.Log.Offsets().Start > p.Start {
 		// Versions that were counted went before they were decided, so Outranked may have been too high.
 		return storage.ErrOutOfRange
 	}
@@ -46,7 +46,7 @@ func (p *pass) sweep(keys []*tally.Key) error {
 		case r.Offset >= int64(p.held) && !k.Forced:
 			p.deferHeld()
 		case p.drop(r):
-			p.more = true
+			p.left.More = true
 		}
 	}
 	return nil
@@ -56,7 +56,7 @@ func (p *pass) sweep(keys []*tally.Key) error {
 func (p *pass) decide(ctx context.Context, keys []*tally.Key) error {
 	for i := range keys {
 		r := &p.reader.Records[i]
-		r.Expired = r.Tombstone && r.Horizon != 0 && r.Horizon <= p.now
+		r.Expired = r.Tombstone && r.Horizon != 0 && r.Horizon <= p.Now
 	}
 	if err := p.ask(ctx); err != nil {
 		return err
@@ -99,7 +99,7 @@ func (p *pass) winnerMayGo(r *gather.Record, k *tally.Key, forced bool) bool {
 
 func (p *pass) drop(r *gather.Record) bool {
 	if r.Tombstone && !p.FullISR {
-		p.awaitsISR = true // The replica that is out of sync may not have seen it.
+		p.left.AwaitsISR = true // The replica that is out of sync may not have seen it.
 		return false
 	}
 	return p.edits.Drop(r.Offset)
@@ -112,8 +112,8 @@ func (p *pass) keepTombstone(r *gather.Record, horizon int64) {
 	}
 	if horizon == 0 {
 		p.edits.Restamp(r.Offset)
-		p.due = min(p.due, p.horizon())
-	} else if horizon > p.now {
-		p.due = min(p.due, horizon)
+		p.left.Due = min(p.left.Due, p.horizon())
+	} else if horizon > p.Now {
+		p.left.Due = min(p.left.Due, horizon)
 	}
 }
