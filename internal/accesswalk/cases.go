@@ -57,8 +57,10 @@ func (w World) Cases() []Case {
 }
 
 func (w World) discovery() []Case {
+	handshake := kmsg.NewPtrApiVersionsRequest()
+	handshake.ClientSoftwareName, handshake.ClientSoftwareVersion = "walk", "1"
 	return []Case{
-		{Request: &kmsg.ApiVersionsRequest{ClientSoftwareName: "walk", ClientSoftwareVersion: "1"}},
+		{Request: handshake},
 		{Request: &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeClusterAuthorizedOperations: true}},
 		{Name: "of all", Request: &kmsg.MetadataRequest{}},
 		{Name: "by name", Refusal: noTopic, Request: &kmsg.MetadataRequest{
@@ -72,11 +74,11 @@ func (w World) discovery() []Case {
 	}
 }
 
-func (w World) fetch(replica int32) kmsg.Request {
+func (w World) fetch(replica, replicaInState int32) kmsg.Request {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.PartitionMaxBytes = 1 << 20
 	req := kmsg.NewPtrFetchRequest()
-	req.ReplicaID, req.ReplicaState.ID = replica, replica
+	req.ReplicaID, req.ReplicaState.ID = replica, replicaInState
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: w.Topic(), TopicID: w.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	return req
 }
@@ -87,8 +89,9 @@ func (w World) data() []Case {
 		{Refusal: noTopic, Request: &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: timeoutMillis, Topics: []kmsg.ProduceRequestTopic{
 			{Topic: w.Topic(), TopicID: w.TopicID, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}}},
 		}}},
-		{Name: "as a consumer", Refusal: noTopic, Request: w.fetch(-1)},
-		{Name: "as a follower", Refusal: noTopic, Request: w.fetch(2)},
+		{Name: "as a consumer", Refusal: noTopic, Request: w.fetch(-1, -1)},
+		{Name: "as a follower", Before: 15, Refusal: noTopic, Request: w.fetch(2, -1)},
+		{Name: "as a follower", From: 15, Refusal: noTopic, Request: w.fetch(-1, 2)},
 		{Refusal: noTopic, Request: &kmsg.ListOffsetsRequest{ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{
 			{Topic: w.Topic(), Partitions: []kmsg.ListOffsetsRequestTopicPartition{{CurrentLeaderEpoch: -1, Timestamp: -1}}},
 		}}},

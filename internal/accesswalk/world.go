@@ -28,7 +28,7 @@ const (
 )
 
 // Hidden starts the name of everything that exists. Absent is as long, and starts no name.
-const Hidden, Absent = "hidden", "absent"
+const Hidden, Absent = "veiled", "absent"
 
 // Settings returns what gives a broker, Klamm or Kafka, the users. It must have a listener called SASL_PLAINTEXT.
 func Settings() map[string]string {

@@ -75,6 +75,16 @@ func TestARevocationStopsAWaitingFetchAndItsSession(t *testing.T) {
 	}
 }
 
+func TestWritingToAnyTopicAllowsIdempotence(t *testing.T) {
+	r := startRealm(t, 1)
+	ana, admin := r.login(r.brokers[0], "ana"), r.login(r.brokers[0], "admin")
+	initID := &kmsg.InitProducerIDRequest{Version: 4, ProducerID: -1, ProducerEpoch: -1}
+	r.want(admin, grant("ana", kmsg.ACLOperationRead, "orders"), nil)
+	r.want(ana, initID, kerr.ClusterAuthorizationFailed)
+	r.want(admin, grant("ana", kmsg.ACLOperationWrite, "not-yet-made+"), nil)
+	r.want(ana, initID, nil)
+}
+
 func TestAnUnreadableNodeClosesWhatItCoversUntilItIsRemoved(t *testing.T) {
 	r := startRealm(t, 1, "allow.everyone.if.no.acl.found=true")
 	b := r.brokers[0]

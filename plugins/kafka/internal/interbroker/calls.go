@@ -40,7 +40,7 @@ func provideLink(h *kernel.Host, peers *client, s *server, dialSelf func(api.Cal
 	h.OnClose(l.close)
 	spec := api.Spec{MaxBytes: maxLinkBytes, Needs: []api.Need{api.Cluster(kernel.ClusterAction)}}
 	s.table.Add(api.Entry{Key: klammwire.BrokerCall, Spec: spec, Handler: func(c *api.Call, body []byte) (kmsg.Response, api.Completion, error) {
-		if err := s.authorize(c); err != nil {
+		if err := s.authorize(klammwire.BrokerCall, c); err != nil {
 			s.logRefusal(klammwire.BrokerCall, c, err)
 			return answer(nil, err), nil, nil
 		}

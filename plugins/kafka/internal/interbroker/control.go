@@ -71,7 +71,7 @@ func serve[T any, Request interface {
 			*code(resp) = api.Code(err)
 			s.logRefusal(key, c, err)
 		}
-		if err := s.authorize(c); err != nil {
+		if err := s.authorize(key, c); err != nil {
 			refuse(err)
 			return resp, nil, nil
 		}
@@ -88,11 +88,13 @@ func serve[T any, Request interface {
 }
 
 // authorize is stricter than Kafka, where any client of any listener can command a broker that has no ACLs.
-func (s *server) authorize(c *api.Call) error {
-	if c.Listener != s.listener {
-		return api.Errorf(kerr.ClusterAuthorizationFailed, "it came in by the listener %s, but brokers use %s", c.Listener, s.listener)
+func (s *server) authorize(key kmsg.Key, c *api.Call) error {
+	if err := c.Authorize(api.Cluster(kernel.ClusterAction), ""); err != nil || c.Listener == s.listener {
+		return err
 	}
-	return c.Authorize(api.Cluster(kernel.ClusterAction), "")
+	err := api.Errorf(kerr.ClusterAuthorizationFailed, "it came in by the listener %s, but brokers use %s", c.Listener, s.listener)
+	s.table.Audit(api.Event{Caller: c.Caller, Action: klammwire.NameOf(key), Resource: kernel.ClusterResource, Err: err})
+	return err
 }
 
 // logRefusal keeps the cause, for which these replies have no room. Most refusals are routine races.

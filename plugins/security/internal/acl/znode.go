@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,24 +54,31 @@ func PascalCase(value fmt.Stringer) string {
 }
 
 type storedList struct {
-	Version int           `json:"version"`
 	ACLs    []storedEntry `json:"acls"`
+	Version int           `json:"version"`
 }
 
 type storedEntry struct {
 	Principal  string `json:"principal"`
 	Permission string `json:"permissionType"`
-	Operation  string `json:"operation"`
 	Host       string `json:"host"`
+	Operation  string `json:"operation"`
 }
 
 func encodeList(entries []Entry) []byte {
 	stored := storedList{Version: 1}
 	for _, e := range entries {
-		stored.ACLs = append(stored.ACLs, storedEntry{e.Principal, PascalCase(e.Permission), PascalCase(e.Operation), e.Host})
+		stored.ACLs = append(stored.ACLs, storedEntry{e.Principal, PascalCase(e.Permission), e.Host, PascalCase(e.Operation)})
 	}
-	data, _ := json.Marshal(stored) // Strings always encode.
-	return data
+	return marshal(stored)
+}
+
+func marshal(v any) []byte {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(v) // Strings and numbers always encode.
+	return bytes.TrimSpace(data.Bytes())
 }
 
 // decodeList fails on any entry that it doesn't understand, since that one may be a denial.
@@ -111,7 +119,7 @@ func notify(p Pattern) coordination.Op {
 	if p.Kind == Literal {
 		return coordination.CreateSequential(literalChanges+"/"+changePrefix, []byte(p.Type.String()+":"+p.Name))
 	}
-	data, _ := json.Marshal(prefixedNotification{1, p.Type.String(), p.Name, p.Kind.String()}) // Strings always encode.
+	data := marshal(prefixedNotification{1, p.Type.String(), p.Name, p.Kind.String()})
 	return coordination.CreateSequential(prefixedChanges+"/"+changePrefix, data)
 }
 
