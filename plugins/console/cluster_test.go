@@ -78,7 +78,7 @@ func TestEveryBrokerShowsTheWholeCluster(t *testing.T) {
 	}
 
 	c.Broker(1).Crash()
-	v.shows("/", "Offline 1").ok("Brokers 2 of 3 live", "Broker 1 Down", "Partitions that need attention", "lone")
+	v.shows("/", "Offline 1").ok("Brokers 2 of 3 live", "Broker 1 Down", "Partitions that need attention", "lone", "Samples of broker 1 are missing")
 	v.shows("/", "epoch 2")
 	v.shows("/topics?sort=health", "lone 1 offline").ok("orders 3 under-replicated")
 	v.get("/topics/lone").ok("unknown")

@@ -27,22 +27,22 @@ func TestConfigShowsLayersAndGoesBack(t *testing.T) {
 
 	v.confirm(change("/config", "log.retention.ms", "7200000").ok("there are no figures")).ok("The change was saved")
 	change(config, "retention.ms", "soon").want(http.StatusBadRequest, "soon", "New value")
-	preview := change(config, "retention.ms", "3600000").ok("retention.ms 7200000 2h 3600000 1h")
-	v.get(config).ok("cluster log.retention.ms = 7200000 2h in force")
-	v.confirm(preview).ok("The change was saved", "topic 3600000 1h in force", "cluster log.retention.ms = 7200000 2h overridden", "static log.retention.hours = 100")
+	preview := change(config, "retention.ms", "3600000").ok("retention.ms 7200000 (2h) 3600000 (1h)")
+	v.get(config).ok("cluster log.retention.ms = 7200000 (2h) in force")
+	v.confirm(preview).ok("The change was saved", "topic 3600000 (1h) in force", "cluster log.retention.ms = 7200000 (2h) overridden", "static log.retention.hours = 100")
 	v.get(config + "/edit?key=retention.ms").ok("Preview removing it")
-	v.submit(config+"/preview?key=retention.ms", "unset", "true").ok("3600000 1h 7200000 2h inherited")
+	v.submit(config+"/preview?key=retention.ms", "unset", "true").ok("3600000 (1h) 7200000 (2h) inherited")
 	v.post("/api/v1"+config, `{"set":{"retention.ms":"5400000","max.message.bytes":"4096"}}`).ok()
 
-	v.get("/history").ok("log.retention.ms : not set → 7200000", "retention.ms : 3600000 1h → 5400000")
+	v.get("/history").ok("log.retention.ms : not set → 7200000", "retention.ms : 3600000 (1h) → 5400000")
 	own := fetch[struct{ Rows []struct{ Number any } }](v, "/history?kind=topic&name=orders").Rows
 	if len(own) != 2 {
 		t.Fatalf("the topic's history is %v", own)
 	}
-	v.confirm(v.get("/history/2/restore").ok("max.message.bytes 4096", "5400000 1h 30m 3600000 1h")).ok("restored", "topic 3600000")
-	v.get(config+"?q=max.message").ok().lacks("4096")
+	v.confirm(v.get("/history/2/restore").ok("max.message.bytes 4096", "5400000 (1h 30m) 3600000 (1h)")).ok("restored", "topic 3600000")
+	v.get(config + "?q=max.message").ok().lacks("4096")
 	v.get("/history/2/restore").ok("like that already")
-	v.confirm(v.get("/history/2/restore?undo=true").ok("3600000 1h 7200000 2h inherited")).ok("cluster log.retention.ms = 7200000 2h in force")
+	v.confirm(v.get("/history/2/restore?undo=true").ok("3600000 (1h) 7200000 (2h) inherited")).ok("cluster log.retention.ms = 7200000 (2h) in force")
 	v.get("/history/99/restore").want(http.StatusNotFound, "no change")
 }
 
@@ -56,7 +56,7 @@ func TestPictureShowsHoldsAndPreviewCountsWhatWouldGo(t *testing.T) {
 	}
 	v.commit("billing", "orders", 0, 3)
 
-	page := v.shows("/topics/orders/segments", "until-consumed holds everything from offset 3").ok("billing", "5 segments", "Retained 3", "Goes next")
+	page := v.shows("/topics/orders/segments", "until-consumed holds everything from offset 3").ok("billing", "5 segments", "Goes next 1 segment", "Retained 2 segments")
 	if blocks := strings.Count(page.body, `rx="4"`); blocks != 5 {
 		t.Errorf("the picture has %d blocks", blocks)
 	}

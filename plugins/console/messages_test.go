@@ -16,6 +16,7 @@ import (
 
 	"github.com/klamm/klamm/internal/brokertest"
 	"github.com/klamm/klamm/plugins/console/internal/browse"
+	"github.com/klamm/klamm/plugins/transactions"
 )
 
 // readAll follows a query's cursors to the end, and returns the values.
@@ -187,4 +188,59 @@ func TestTailShowsWhatIsNewOnce(t *testing.T) {
 	want("false new")
 	v.produce(record(0, "a"), record(0, "b"), record(0, "c"))
 	want("true c b")
+}
+
+func TestCommittedOnlyHidesAbortedAndOpenTransactions(t *testing.T) {
+	t.Parallel()
+	o := options(transactions.Module)
+	o.Settings["transaction.state.log.num.partitions"] = "1"
+	b := brokertest.Start(t, o)
+	b.CreateTopic(topic("money", 1, 1))
+	v := visit(t, b)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.TransactionalID("teller"), kgo.DefaultProduceTopic("money"))
+	check(t, err)
+	defer producer.Close()
+	for _, value := range []string{"kept1", "aborted1", "kept2", "aborted2", "aborted3", "kept3", "open"} {
+		check(t, producer.BeginTransaction())
+		check(t, producer.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
+		if value != "open" {
+			check(t, producer.EndTransaction(t.Context(), kgo.TransactionEndTry(strings.HasPrefix(value, "kept"))))
+		}
+	}
+	for query, want := range map[string]string{
+		"from=oldest":                        "[kept1 aborted1 kept2 aborted2 aborted3 kept3 open]",
+		"from=oldest&committed=true":         "[kept1 kept2 kept3]",
+		"from=newest&committed=true&limit=1": "[kept3 kept2 kept1]",
+	} {
+		if got := fmt.Sprint(v.readAll("/topics/money/messages?" + query)); got != want {
+			t.Errorf("%s gives %s", query, got)
+		}
+	}
+}
+
+func TestPageStopsAtItsBoundAndGoesOn(t *testing.T) {
+	t.Parallel()
+	b := brokertest.Start(t, options())
+	b.CreateTopic(topic("zeros", 1, 1))
+	v := visit(t, b)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.DefaultProduceTopic("zeros"), kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	check(t, err)
+	defer producer.Close()
+	zeros := make([]byte, 900<<10)
+	for range 310 {
+		producer.Produce(t.Context(), &kgo.Record{Value: zeros}, nil)
+	}
+	check(t, producer.ProduceSync(t.Context(), kgo.KeyStringRecord("needle", "found")).FirstErr())
+
+	const search = "/topics/zeros/messages?from=oldest&key=needle"
+	page := fetch[browse.Page](v, search)
+	if !page.Cut || len(page.Messages) > 0 || page.ScannedRecords > 300 {
+		t.Fatalf("the first page is %+v", page)
+	}
+	for page.Next != "" {
+		page = fetch[browse.Page](v, search+"&cursor="+page.Next)
+	}
+	if len(page.Messages) != 1 || page.Messages[0].Offset != 310 {
+		t.Errorf("the last page is %+v", page)
+	}
 }

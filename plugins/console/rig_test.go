@@ -41,22 +41,22 @@ func options(more ...kernel.Module) brokertest.Options {
 
 // A visitor uses one broker's console, and has a Kafka client beside it.
 type visitor struct {
-	*testing.T
+	testing.TB
 	base  string
 	user  string
 	kafka *kgo.Client
 	admin *kadm.Client
 }
 
-func visit(t *testing.T, b *brokertest.Broker) *visitor {
+func visit(t testing.TB, b *brokertest.Broker) *visitor {
 	t.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond))
 	check(t, err)
 	t.Cleanup(client.Close)
-	return &visitor{T: t, base: admin.URL(b.Host()), kafka: client, admin: kadm.NewClient(client)}
+	return &visitor{TB: t, base: admin.URL(b.Host()), kafka: client, admin: kadm.NewClient(client)}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -65,7 +65,7 @@ func check(t *testing.T, err error) {
 
 // An answer is what came at the end of any redirects.
 type answer struct {
-	*testing.T
+	testing.TB
 	status int
 	header http.Header
 	body   string
@@ -73,7 +73,7 @@ type answer struct {
 
 func (v *visitor) request(method, path, contentType, body string) *http.Request {
 	r, err := http.NewRequestWithContext(v.Context(), method, v.base+path, strings.NewReader(body))
-	check(v.T, err)
+	check(v.TB, err)
 	r.Header.Set("Content-Type", contentType)
 	if v.user != "" {
 		r.SetBasicAuth(v.user, "")
@@ -84,11 +84,11 @@ func (v *visitor) request(method, path, contentType, body string) *http.Request 
 func (v *visitor) send(r *http.Request) answer {
 	v.Helper()
 	resp, err := http.DefaultClient.Do(r)
-	check(v.T, err)
+	check(v.TB, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	check(v.T, err)
-	return answer{v.T, resp.StatusCode, resp.Header, string(body)}
+	check(v.TB, err)
+	return answer{v.TB, resp.StatusCode, resp.Header, string(body)}
 }
 
 func (v *visitor) get(path string) answer {
@@ -163,7 +163,7 @@ func (a answer) lacks(fragments ...string) answer {
 
 func fetch[T any](v *visitor, path string) (data T) {
 	v.Helper()
-	check(v.T, json.NewDecoder(bytes.NewBufferString(v.get("/api/v1"+path).ok().body)).Decode(&data))
+	check(v.TB, json.NewDecoder(bytes.NewBufferString(v.get("/api/v1"+path).ok().body)).Decode(&data))
 	return data
 }
 
@@ -188,7 +188,7 @@ func (v *visitor) shows(path, fragment string) answer {
 
 func (v *visitor) produce(records ...*kgo.Record) {
 	v.Helper()
-	check(v.T, v.kafka.ProduceSync(v.Context(), records...).FirstErr())
+	check(v.TB, v.kafka.ProduceSync(v.Context(), records...).FirstErr())
 }
 
 func (v *visitor) commit(group, topic string, partition int32, offset int64) {
@@ -201,7 +201,7 @@ func (v *visitor) commit(group, topic string, partition int32, offset int64) {
 func (v *visitor) committed(group, topic string, partition int32) int64 {
 	v.Helper()
 	offsets, err := v.admin.FetchOffsets(v.Context(), group)
-	check(v.T, err)
+	check(v.TB, err)
 	return offsets[topic][partition].At
 }
 

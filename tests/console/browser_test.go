@@ -137,7 +137,7 @@ func (b *tab) inspect(name string) {
 		b.resize(view.width, 800)
 		b.want(`document.documentElement.scrollWidth`, fmt.Sprint(view.width))
 		if *shots != "" {
-			b.ask(fmt.Sprintf("document.documentElement.dataset.theme = %q", view.theme))
+			b.ask(fmt.Sprintf("scrollTo(0, 0), document.documentElement.dataset.theme = %q", view.theme))
 			fixture.Check(b, os.WriteFile(filepath.Join(*shots, name+"-"+view.name+".png"), run(b, chromedp.FullScreenshot(100)), 0o644))
 		}
 	}

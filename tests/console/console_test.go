@@ -5,6 +5,7 @@ package console
 import (
 	"fmt"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,6 +31,7 @@ func TestConsoleInChromium(t *testing.T) {
 	b.step("reset", func(b *tab) { resetsAGroup(b, s) })
 	b.step("pages", showsEveryPage)
 	b.step("deletion", asksBeforeItDeletes)
+	b.step("frozen", func(b *tab) { showsTheRestOfAFrozenCluster(b, s) })
 	b.step("failure", func(b *tab) { noticesADeadBroker(b, s) })
 }
 
@@ -133,7 +135,7 @@ func previewsSavesAndUndoes(b *tab) {
 
 	b.open("/history")
 	b.inspect("history")
-	b.clickThrough(`[aria-label^="Undo change"]`)
+	b.clickThrough(`[aria-label^="Roll back to before"]`)
 	b.inspect("restore")
 	b.clickThrough("button.primary")
 	b.shows("main", "The config was restored", "retention.ms 864000000")
@@ -190,8 +192,28 @@ func asksBeforeItDeletes(b *tab) {
 	b.want(`document.querySelector("main").innerText.includes("doomed")`, "false")
 }
 
+func showsTheRestOfAFrozenCluster(b *tab, s *scene) {
+	fixture.Check(b, s.brokers[2].Freeze())
+	defer func() { fixture.Check(b, s.brokers[2].Thaw()) }()
+	pages := map[string]string{
+		"/": "Sizes and rates of broker 3 are missing", "/topics/orders": "Samples of broker 3 are missing",
+		"/groups": "Groups of broker 3 are missing", "/topics/orders/messages": "broker 3 did not answer",
+	}
+	for path := range pages {
+		b.ask(fmt.Sprintf(`fetch(%q).then(r => r.text()).then(text => window[%[1]q] = text)`, path))
+	}
+	for path, warning := range pages {
+		fixture.Eventually(b, func() error {
+			if page := b.ask(fmt.Sprintf("window[%q]", path)); !strings.Contains(page, warning) {
+				return fmt.Errorf("%s lacks %q: %s", path, warning, page)
+			}
+			return nil
+		})
+	}
+}
+
 func noticesADeadBroker(b *tab, s *scene) {
-	b.open("/?window=5m&size=6")
+	b.open("/?window=5m&size=4")
 	b.shows("#stats", "all live")
 	s.brokers[0].Kill()
 	b.shows("main", "2 of 3", "Offline 1", "epoch 2", "Partitions that need attention") // With no reload.

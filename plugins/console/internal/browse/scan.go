@@ -86,8 +86,7 @@ func (s *scan) plan(ctx context.Context, floors map[int32]int64) (err error) {
 	if s.From == Time && cursor == nil {
 		seek = client.Seek(max(s.At, 0))
 	}
-	starts := s.client.Offsets(ctx, s.topic.Name, partitions, seek, s.Committed)
-	ends := s.client.Offsets(ctx, s.topic.Name, partitions, client.End, s.Committed)
+	starts, ends := s.client.Ranges(ctx, s.topic.Name, partitions, seek, s.Committed)
 	for _, p := range partitions {
 		low, high := starts[p.Index].Offset, ends[p.Index].Offset
 		at, unfinished := cursor[p.Index]

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
@@ -29,10 +30,12 @@ type Client struct {
 // New returns a client that acts as the caller. Close it.
 func New(link api.Link, caller api.Caller) (*Client, error) {
 	seed, dial := link.Dialer(caller)
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9) // Later ones name topics by id alone.
 	kafka, err := kgo.NewClient(
 		kgo.SeedBrokers(seed), kgo.Dialer(dial), kgo.ClientID(ID), kgo.DisableClientMetrics(),
 		kgo.RequestRetries(3), kgo.RetryTimeout(brokerWait), kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
-		kgo.BrokerMaxReadBytes(256<<20),
+		kgo.BrokerMaxReadBytes(256<<20), kgo.MaxVersions(versions),
 	)
 	if err != nil {
 		return nil, err

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/lag"
 	"github.com/klamm/klamm/storage"
 )
@@ -49,31 +51,43 @@ func AssignmentOf(protocolType string, encoded []byte) map[string][]int32 {
 	return partitions
 }
 
-// Groups returns those that the caller may describe, in order of id, and a warning for each broker that failed.
-func (c *Client) Groups(ctx context.Context) (groups []Group, warnings []string) {
-	ctx, cancel := context.WithTimeout(ctx, 2*brokerWait)
+// Groups returns the wanted groups that some brokers coordinate, in order of id, and a warning for each broker that failed.
+func (c *Client) Groups(ctx context.Context, brokers []metadata.BrokerID, wanted func(id string) bool) (groups []Group, warnings []string) {
+	ctx, cancel := context.WithTimeout(ctx, brokerWait)
 	defer cancel()
-	listing, cancel := context.WithTimeout(ctx, brokerWait)
-	defer cancel()
-	for _, shard := range c.kafka.RequestSharded(listing, kmsg.NewPtrListGroupsRequest()) {
-		err := shard.Err
-		if resp, ok := shard.Resp.(*kmsg.ListGroupsResponse); ok && err == nil {
-			err = Check(resp.ErrorCode, nil)
-			for listed := range slices.Chunk(resp.Groups, groupsPerRequest) {
-				ids := make([]string, len(listed))
-				for i, g := range listed {
-					ids[i] = g.Group
-				}
-				described, _, failed := c.describe(ctx, shard.Meta.NodeID, ids)
-				groups, err = append(groups, described...), cmp.Or(err, failed)
-			}
-		}
-		if err != nil {
-			warnings = append(warnings, fmt.Sprintf("Groups of broker %d are missing: %v", shard.Meta.NodeID, err))
+	found, errs := make([][]Group, len(brokers)), make([]error, len(brokers))
+	var asking sync.WaitGroup
+	for i, id := range brokers {
+		asking.Go(func() { found[i], errs[i] = c.groupsOf(ctx, int32(id), wanted) })
+	}
+	asking.Wait()
+	for i, err := range errs {
+		if groups = append(groups, found[i]...); err != nil {
+			warnings = append(warnings, fmt.Sprintf("Groups of broker %d are missing: %v", brokers[i], err))
 		}
 	}
 	slices.SortFunc(groups, func(a, b Group) int { return cmp.Compare(a.ID, b.ID) })
 	return groups, warnings
+}
+
+func (c *Client) groupsOf(ctx context.Context, broker int32, wanted func(id string) bool) (groups []Group, err error) {
+	listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, c.Broker(broker))
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	for _, g := range listed.Groups {
+		if wanted(g.Group) {
+			ids = append(ids, g.Group)
+		}
+	}
+	for some := range slices.Chunk(ids, groupsPerRequest) {
+		described, _, err := c.describe(ctx, broker, some)
+		if groups = append(groups, described...); err != nil {
+			return groups, err
+		}
+	}
+	return groups, Check(listed.ErrorCode, nil)
 }
 
 // groupsPerRequest keeps a request within the size that the group APIs take.
@@ -81,9 +95,17 @@ const groupsPerRequest = 200
 
 // Group returns one group.
 func (c *Client) Group(ctx context.Context, id string) (Group, error) {
-	coordinator := c.admin.FindGroupCoordinators(ctx, id)[id]
-	if coordinator.Err != nil {
-		return Group{}, coordinator.Err
+	ctx, cancel := context.WithTimeout(ctx, brokerWait)
+	defer cancel()
+	find := kmsg.NewPtrFindCoordinatorRequest()
+	find.CoordinatorKeys = []string{id}
+	found, err := find.RequestWith(ctx, c.local())
+	if err != nil || len(found.Coordinators) != 1 {
+		return Group{}, cmp.Or(err, error(kerr.CoordinatorNotAvailable))
+	}
+	coordinator := found.Coordinators[0]
+	if err := Check(coordinator.ErrorCode, nil); err != nil {
+		return Group{}, err
 	}
 	groups, refusal, err := c.describe(ctx, coordinator.NodeID, []string{id})
 	switch err = cmp.Or(err, refusal); {
@@ -92,7 +114,7 @@ func (c *Client) Group(ctx context.Context, id string) (Group, error) {
 	case err == nil, errors.Is(err, kerr.GroupIDNotFound):
 		return Group{}, Refuse(kerr.GroupIDNotFound, "There is no group %.300q.", id)
 	}
-	return Group{}, err
+	return Group{}, fmt.Errorf("ask broker %d, the group's coordinator: %w", coordinator.NodeID, err)
 }
 
 // describe asks a coordinator for groups and their commits. It leaves out those that are refused, and returns one such refusal.
@@ -117,7 +139,7 @@ func (c *Client) describe(ctx context.Context, coordinator int32, ids []string) 
 	if len(groups) == 0 {
 		return nil, refusal, nil
 	}
-	fetched, err := fetch.RequestWith(ctx, c.kafka)
+	fetched, err := fetch.RequestWith(ctx, c.Broker(coordinator))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -78,10 +78,10 @@ func (c *Client) planTopic(ctx context.Context, name string, r Reset, committed 
 		}
 		partitions = []Partition{p}
 	}
-	starts, ends := c.Offsets(ctx, name, partitions, Start, false), c.Offsets(ctx, name, partitions, End, false)
+	starts, ends := c.Ranges(ctx, name, partitions, Start, false)
 	var timed map[int32]Found
 	if r.To == ToTime {
-		timed = c.Offsets(ctx, name, partitions, Seek(max(r.Number, 0)), false)
+		timed = c.offsets(ctx, name, partitions, Seek(max(r.Number, 0)), false)
 	}
 	for _, p := range partitions {
 		if err := cmp.Or(starts[p.Index].Err, ends[p.Index].Err, timed[p.Index].Err); err != nil {

@@ -102,7 +102,7 @@ type Seek int64
 
 // The two ends of a log.
 const (
-	End   Seek = -1
+	end   Seek = -1
 	Start Seek = -2
 )
 
@@ -112,8 +112,16 @@ type Found struct {
 	Err    error
 }
 
-// Offsets asks each partition's leader. With committed, End stops at the first open transaction.
-func (c *Client) Offsets(ctx context.Context, topic string, partitions []Partition, seek Seek, committed bool) map[int32]Found {
+// Ranges asks each partition's leader for an offset, and for its end. With committed, that is the first open transaction.
+func (c *Client) Ranges(ctx context.Context, topic string, partitions []Partition, from Seek, committed bool) (starts, ends map[int32]Found) {
+	var asking sync.WaitGroup
+	asking.Go(func() { starts = c.offsets(ctx, topic, partitions, from, committed) })
+	ends = c.offsets(ctx, topic, partitions, end, committed)
+	asking.Wait()
+	return starts, ends
+}
+
+func (c *Client) offsets(ctx context.Context, topic string, partitions []Partition, seek Seek, committed bool) map[int32]Found {
 	ctx, cancel := context.WithTimeout(ctx, brokerWait)
 	defer cancel()
 	found, led := make(map[int32]Found, len(partitions)), map[int32][]kmsg.ListOffsetsRequestTopicPartition{}

@@ -14,6 +14,7 @@ import (
 	"github.com/klamm/klamm/internal/consumeroffsets/record"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/lag"
 	"github.com/klamm/klamm/plugins/internal/traffic"
 	"github.com/klamm/klamm/plugins/kafka/api"
@@ -163,15 +164,18 @@ func (s *Sampler) followLag(ctx context.Context) error {
 	}
 }
 
-// A commitMark changes when a group commits on this broker, or when groups move to or from it.
-type commitMark struct{ epochs, offsets int64 }
+// A commitMark changes when a group commits on this broker, and with the cluster's leaders and topics.
+type commitMark struct {
+	image   *metadata.Image
+	offsets int64
+}
 
 func (s *Sampler) commitMark() (mark commitMark) {
-	if topic := s.host.Image().Topic(record.Topic); topic != nil {
+	mark.image = s.host.Image()
+	if topic := mark.image.Topic(record.Topic); topic != nil {
 		for i := range topic.Partitions {
 			leader, err := s.host.Partitions().Leader(storage.TopicPartition{Topic: record.Topic, Partition: int32(i)}, storage.NoEpoch)
 			if err == nil {
-				mark.epochs += int64(leader.Epoch()) + 1
 				mark.offsets += int64(leader.Offsets().HighWatermark)
 			}
 		}

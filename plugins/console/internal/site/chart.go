@@ -48,8 +48,8 @@ func (u unit) ceiling(peak float64) float64 {
 		}
 	}
 	scale := base * math.Pow(10, math.Floor(math.Log10(max(peak/base, 1))))
-	for _, factor := range []float64{2, 3, 4, 6, 8} {
-		if factor*scale >= peak && (factor != 3 || scale > base) {
+	for _, factor := range []float64{1.2, 1.6, 2, 3, 4, 6, 8} {
+		if factor*scale >= peak && (scale > base || math.Mod(factor, 2) == 0) {
 			return factor * scale
 		}
 	}

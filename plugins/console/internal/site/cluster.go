@@ -1,12 +1,14 @@
 package site
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/admin/web"
@@ -75,7 +77,7 @@ type problem struct {
 
 var problemColumns = columns[problem]{
 	text:  func(p problem) string { return p.Topic },
-	usual: "leader",
+	usual: "leader", size: 10,
 	sorts: map[string]func(a, b problem) int{
 		"topic":  by(func(p problem) string { return p.Topic }),
 		"leader": by(func(p problem) int32 { return min(p.Leader, 0) }),
@@ -127,10 +129,22 @@ func loadCluster(r *request) (clusterView, error) {
 		}
 	}
 	v.Problems = problemColumns.list(r, problems)
-	v.Brokers, v.Warnings = brokerRows(r, topics)
-	if r.Allows(describeCluster, "") {
-		v.ControllerEpoch = controllerEpoch(r)
-		v.Throughput = &throughput{r.site.samples.Throughput(r.Context(), metadata.NoBroker, "", r.form.window())}
+	if !r.Allows(describeCluster, "") {
+		v.Brokers, _ = brokerRows(r, topics)
+		return v, r.form.err
+	}
+	window := r.form.window()
+	together(
+		func() { v.Brokers, v.Warnings = brokerRows(r, topics) },
+		func() { v.ControllerEpoch = controllerEpoch(r) },
+		func() {
+			v.Throughput = &throughput{r.site.samples.Throughput(r.Context(), metadata.NoBroker, "", window)}
+		},
+	)
+	for _, b := range v.Brokers {
+		if !b.Live {
+			v.Throughput.Warnings = append(v.Throughput.Warnings, fmt.Sprintf("Samples of broker %d are missing: it is down", b.ID))
+		}
 	}
 	return v, r.form.err
 }
@@ -141,7 +155,9 @@ func controllerEpoch(r *request) *int64 {
 	if err != nil {
 		return nil
 	}
-	node, err := session.Get(r.Context(), "/controller_epoch")
+	ctx, cancel := context.WithTimeout(r.Context(), settleWait)
+	defer cancel()
+	node, err := session.Get(ctx, znode.ControllerEpoch)
 	if err != nil {
 		return nil
 	}

@@ -83,7 +83,7 @@ var sources = []string{client.SourceTopic, client.SourceBroker, client.SourceClu
 
 var settingColumns = columns[client.Setting]{
 	text:  func(s client.Setting) string { return s.Name + " " + s.Source },
-	usual: "source",
+	usual: "source", size: 500,
 	sorts: map[string]func(a, b client.Setting) int{
 		"name":   by(func(s client.Setting) string { return s.Name }),
 		"source": by(func(s client.Setting) int { return slices.Index(sources, s.Source) }),

@@ -3,9 +3,11 @@ package site
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
+	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/configwire"
 	"github.com/klamm/klamm/plugins/admin/web"
 	"github.com/klamm/klamm/plugins/console/internal/client"
@@ -98,6 +100,9 @@ func loadRestore(r *request) (restoreView, error) {
 		}
 	}
 	warnings, err := r.kafka.Restore(r.Context(), e, configwire.Restore{Number: v.Revision.Number, Undo: asked.Undo, Set: asked.Set}, true)
+	if e.Kind != sdk.BrokerEntity && dropHidden(&edit, settings) {
+		warnings = append(warnings, "Credentials stay as they are: the history does not keep them.")
+	}
 	if v.preview = newPreview(r, e, settings, edit, warnings); err != nil {
 		v.Refusal, v.Cleanup = err.Error(), nil
 	}
@@ -121,13 +126,24 @@ func reversal(changes []revision, more map[string]string) (edit client.Edit, now
 	edit.Set = map[string]string{}
 	for key, old := range first {
 		switch now = append(now, client.Setting{Name: key, Value: last[key], Own: true}); {
-		case old != nil && (last[key] == nil || *old != *last[key]):
+		case old != nil && (last[key] == nil || *old != *last[key] || *old == configkey.Hidden):
 			edit.Set[key] = *old
 		case old == nil && last[key] != nil:
 			edit.Unset = append(edit.Unset, key)
 		}
 	}
 	return edit, now
+}
+
+// dropHidden takes the secrets out of an edit, and reports whether it had any.
+func dropHidden(edit *client.Edit, now []client.Setting) bool {
+	before := len(edit.Set) + len(edit.Unset)
+	maps.DeleteFunc(edit.Set, func(_, value string) bool { return value == configkey.Hidden })
+	edit.Unset = slices.DeleteFunc(edit.Unset, func(key string) bool {
+		s, _ := find(now, key)
+		return s.Value != nil && *s.Value == configkey.Hidden
+	})
+	return len(edit.Set)+len(edit.Unset) < before
 }
 
 func restoreConfig(r *request, asked restore) (saved, error) {

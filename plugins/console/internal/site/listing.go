@@ -41,6 +41,8 @@ type columns[Row any] struct {
 	sorts map[string]func(a, b Row) int
 	// usual is the order unless another is asked for.
 	usual string
+	// size is the rows on a page, where that is not the default.
+	size int64
 }
 
 func by[Row any, Key cmp.Ordered](key func(Row) Key) func(a, b Row) int {
@@ -51,7 +53,7 @@ func by[Row any, Key cmp.Ordered](key func(Row) Key) func(a, b Row) int {
 func (c columns[Row]) list(r *request, rows []Row) listing[Row] {
 	p := paging{
 		Search: r.form.text("q"), order: cmp.Or(r.form.text("sort"), c.usual), url: *r.Request.URL,
-		size: int(r.form.number("size", defaultPageSize, 1, maxPageSize)),
+		size: int(r.form.number("size", cmp.Or(c.size, defaultPageSize), 1, maxPageSize)),
 	}
 	if words := strings.Fields(strings.ToLower(p.Search)); len(words) > 0 {
 		rows = slices.DeleteFunc(rows, func(row Row) bool {

@@ -25,6 +25,15 @@ type block struct {
 	X, Width float64
 }
 
+// Middle is where the block's label goes, or 0 if it has no room for one.
+func (b block) Middle() float64 {
+	const room = 5.5
+	if b.Width < room {
+		return 0
+	}
+	return b.X + b.Width/2
+}
+
 type band struct {
 	facts.Hold
 	X, Width float64
@@ -59,7 +68,12 @@ func toneOf(code report.Code) tone {
 
 // newPicture colours each segment by why it is there.
 func newPicture(r report.Replica) picture {
-	p := layOut(r, func(s *report.Segment) tone { return toneOf(s.Code) })
+	p := layOut(r, func(s *report.Segment) tone {
+		if s.Code == report.Retained && r.Next != nil && s.Expires > 0 && s.Expires <= r.Next.At {
+			return toneOf(report.Due)
+		}
+		return toneOf(s.Code)
+	})
 	for _, h := range r.Holds {
 		x := p.place(h.From)
 		p.Bands = append(p.Bands, band{h, min(x, 99.5), max(100-x, 0.5)})

@@ -37,16 +37,16 @@ type segmentsView struct {
 	// Replica is the one that is drawn.
 	Replica  report.Replica
 	Picture  picture
-	Segments listing[report.Segment]
+	Segments listing[block]
 }
 
-var segmentColumns = columns[report.Segment]{
-	text:  func(s report.Segment) string { return string(s.Code) + " " + s.Text },
+var segmentColumns = columns[block]{
+	text:  func(s block) string { return s.Label + " " + s.Text },
 	usual: "base",
-	sorts: map[string]func(a, b report.Segment) int{
-		"base":  by(func(s report.Segment) int64 { return s.Base }),
-		"bytes": by(func(s report.Segment) int64 { return s.Bytes }),
-		"code":  by(func(s report.Segment) int { return slices.Index(report.Codes, s.Code) }),
+	sorts: map[string]func(a, b block) int{
+		"base":  by(func(s block) int64 { return s.Base }),
+		"bytes": by(func(s block) int64 { return s.Bytes }),
+		"code":  by(func(s block) int { return slices.Index(report.Codes, s.Code) }),
 	},
 }
 
@@ -88,7 +88,8 @@ func loadSegments(r *request) (v segmentsView, err error) {
 	v.Policies, v.Findings, v.Erasure, v.Index, v.Partitions = whole.Policies, whole.Summary, whole.Erasure, int(p.Index), len(t.Partitions)
 	broker := int32(r.form.number("broker", -1, 0, math.MaxInt32))
 	v.Replica = v.Replicas[max(slices.IndexFunc(v.Replicas, func(c report.Replica) bool { return c.Broker == broker }), 0)]
-	v.Picture, v.Segments = newPicture(v.Replica), segmentColumns.list(r, slices.Clone(v.Replica.Segments))
+	v.Picture = newPicture(v.Replica)
+	v.Segments = segmentColumns.list(r, slices.Clone(v.Picture.Blocks))
 	return v, r.form.err
 }
 

@@ -133,7 +133,7 @@ func (p partitionRow) State() string {
 }
 
 // Records counts offsets, so compacted records and transaction markers are among them.
-func (p partitionRow) Records() int64 { return p.End - p.Start }
+func (p partitionRow) Records() int64 { return max(p.End-p.Start, 0) }
 
 var partitionColumns = columns[partitionRow]{
 	text:  func(p partitionRow) string { return fmt.Sprint(p.Index, " ", p.State()) },
@@ -159,8 +159,7 @@ func loadTopic(r *request) (topicView, error) {
 	var usage map[int32]sample.Usage
 	v, window := topicView{ID: t.ID.String()}, r.form.window()
 	together(
-		func() { starts = r.kafka.Offsets(r.Context(), t.Name, t.Partitions, client.Start, false) },
-		func() { ends = r.kafka.Offsets(r.Context(), t.Name, t.Partitions, client.End, false) },
+		func() { starts, ends = r.kafka.Ranges(r.Context(), t.Name, t.Partitions, client.Start, false) },
 		func() { usage, v.Warnings = askUsage(r, sample.Scope{Topic: t.Name}) },
 		func() {
 			v.Throughput.Throughput = r.site.samples.Throughput(r.Context(), metadata.NoBroker, t.Name, window)
