@@ -45,7 +45,7 @@ type Total struct {
 // Committed returns a group's offsets, or an error if they are unknown. A module may provide one.
 type Committed func(ctx context.Context, group string) (map[storage.TopicPartition]storage.Offset, error)
 
-// Manual, if a module provides it, keeps the engine from cleaning of its own accord.
+// Manual is provided by a module to keep the engine from cleaning of its own accord.
 type Manual struct{}
 
 // An Order asks for a pass.

@@ -69,7 +69,7 @@ func (b *Board) Blaming(policy string, signature func(topic string) string) erro
 	for _, topic := range slices.Sorted(maps.Keys(b.faults)) {
 		for _, fault := range b.faults[topic] {
 			if blame, ok := errors.AsType[*gather.PolicyError](fault.Err); ok && blame.Policy == policy && fault.Signature == signature(topic) {
-				return fmt.Errorf("on topic %s: %.500s", topic, blame.Err)
+				return fmt.Errorf("on topic %s: %.500s", topic, blame.Err.Error())
 			}
 		}
 	}
