@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klamm/klamm/internal/zktree"
 	"github.com/klamm/klamm/kernel"
 )
 
@@ -31,27 +32,26 @@ type BuildCommander interface {
 }
 
 // Main runs the command that the process's arguments name, and exits. The first SIGINT or SIGTERM
-// asks it to stop; a second one ends the process at once.
+// asks it to stop; a second one ends the process at once. Under the name of one of Kafka's scripts,
+// such as kafka-topics.sh, the program is that command.
 func Main(modules ...kernel.Module) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr, modules))
+	os.Exit(run(ctx, os.Args, os.Stdout, os.Stderr, modules))
 }
 
-// run returns the exit code, and reports a failure in one line.
-func run(ctx context.Context, args []string, stdout, stderr io.Writer, modules []kernel.Module) int {
+// run returns the exit code, and reports a failure in one line. argv starts with the program's name.
+func run(ctx context.Context, argv []string, stdout, stderr io.Writer, modules []kernel.Module) int {
 	root := &cobra.Command{
 		Use:           "klamm",
 		Short:         "A Kafka-compatible broker, and the tools to run it",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlag)
 	root.AddCommand(serveCommand(modules), versionCommand(modules))
 	for _, m := range modules {
 		if commander, ok := m.(Commander); ok {
@@ -60,8 +60,19 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer, modules [
 		if commander, ok := m.(BuildCommander); ok {
 			root.AddCommand(commander.CommandsFor(modules)...)
 		}
+		if dialer, ok := m.(zktree.Dialer); ok {
+			ctx = zktree.WithDialer(ctx, dialer)
+		}
 	}
-	if err := root.ExecuteContext(ctx); err != nil {
+	for _, cmd := range root.Commands() {
+		cmd.Version = version()
+	}
+	args, err := arguments(root, argv)
+	if err == nil {
+		root.SetArgs(args)
+		err = root.ExecuteContext(ctx)
+	}
+	if err != nil {
 		fmt.Fprintf(stderr, "klamm: %s\n", oneLine(err.Error()))
 		return 1
 	}

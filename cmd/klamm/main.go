@@ -28,6 +28,7 @@ import (
 	"github.com/klamm/klamm/plugins/process"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
+	"github.com/klamm/klamm/plugins/tools"
 	"github.com/klamm/klamm/plugins/transactions"
 	"github.com/klamm/klamm/plugins/wasm"
 )
@@ -47,6 +48,7 @@ func modules() []kernel.Module {
 		quotas.Module,
 		security.Module,
 		cluster.Module,
+		tools.Module,
 		admin.Module,
 		console.Module,
 		loader.Module,

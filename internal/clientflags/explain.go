@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -33,18 +34,21 @@ func (s security) explain(ctx context.Context, servers string, cause error) erro
 	}
 	dial, _ := errors.AsType[*net.OpError](cause)
 	if all := configtype.Split(servers); len(all) > 0 && ctx.Err() == nil && (dial == nil || dial.Op != "dial") {
-		found, ok := probe(ctx, all[len(all)-1]) // The cause is that of the last one.
+		last := withPort(all[len(all)-1], "9092") // The cause is that of the last one.
+		found, ok := probe(ctx, last)
 		mechanisms := strings.Join(found.mechanisms, " or ")
 		switch protocol := protocolName(mechanisms != "", found.tls); {
+		case !ok && isZooKeeper(ctx, last):
+			return fmt.Errorf("%s is ZooKeeper, not a broker: write --zookeeper %[1]s, or give --bootstrap-server a broker's port, usually 9092", last)
 		case !ok:
-			return fmt.Errorf("no broker answers at %s (%w); is that a broker's port, and not ZooKeeper's?", servers, cause)
+			return fmt.Errorf("what listens at %s does not answer as a broker (%w); give --bootstrap-server a broker's port, usually 9092", servers, cause)
 		case found.wantsCertificate && s.tls == nil:
 			return fail("that listener speaks TLS and wants a certificate: give --command-config a file with security.protocol=SSL and ssl.keystore.location")
 		case found.wantsCertificate:
 			return fail("that listener wants a certificate from an authority that it trusts: check ssl.keystore.location")
 		case mechanisms != "" && s.sasl == nil:
 			return fail("that listener wants a login: give --command-config a file with security.protocol=%s, sasl.mechanism=%s and sasl.jaas.config", protocol, mechanisms)
-		case protocol != protocolName(s.sasl != nil, s.tls != nil):
+		case protocol != s.protocol():
 			return fail("that listener speaks %s: give --command-config a file with security.protocol=%[1]s", protocol)
 		case s.sasl != nil && !slices.Contains(found.mechanisms, s.sasl.Name()):
 			return fail("that listener does not have %s: set sasl.mechanism=%s", s.sasl.Name(), mechanisms)
@@ -63,9 +67,6 @@ type listener struct {
 func probe(ctx context.Context, address string) (found listener, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		address = net.JoinHostPort(address, "9092")
-	}
 	asked := false
 	conn, err := (&tls.Dialer{Config: &tls.Config{
 		InsecureSkipVerify: true,
@@ -85,4 +86,29 @@ func probe(ctx context.Context, address string) (found listener, ok bool) {
 	_, answered := errors.AsType[*kerr.Error](err)
 	found.wantsCertificate = asked && !answered
 	return found, answered || asked
+}
+
+// isZooKeeper asks with the one four-letter word that ZooKeeper allows by default. If not allowed, it says that.
+func isZooKeeper(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := io.WriteString(conn, "srvr"); err != nil {
+		return false
+	}
+	answer, _ := io.ReadAll(io.LimitReader(conn, 64)) // What has come is enough.
+	text := strings.ToLower(string(answer))
+	return strings.Contains(text, "zookeeper") || strings.HasPrefix(text, "srvr is not executed")
+}
+
+func withPort(address, port string) string {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return net.JoinHostPort(strings.Trim(address, "[]"), port)
+	}
+	return address
 }

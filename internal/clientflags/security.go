@@ -2,17 +2,13 @@ package clientflags
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/klamm/klamm/internal/configtype"
@@ -111,19 +107,4 @@ func readClientSection(path string) (jaas.Entry, error) {
 	return sections["KafkaClient"][0], nil
 }
 
-func (s security) options() []kgo.Opt {
-	options := []kgo.Opt{kgo.Dialer(s.dial)}
-	if s.sasl != nil {
-		options = append(options, kgo.SASL(s.sasl))
-	}
-	return options
-}
-
-func (s security) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: dialTimeout}
-	if s.tls == nil {
-		return dialer.DialContext(ctx, network, address)
-	}
-	host, _, _ := net.SplitHostPort(address)
-	return (&tls.Dialer{NetDialer: dialer, Config: s.tls.Client(host)}).DialContext(ctx, network, address)
-}
+func (s security) protocol() string { return protocolName(s.sasl != nil, s.tls != nil) }

@@ -1,0 +1,23 @@
+// Package tools brings the commands that stand in for Kafka's scripts. They speak only Kafka's protocol,
+// so they work on Apache Kafka too. The module adds nothing to a broker.
+package tools
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/klamm/klamm/kernel"
+)
+
+// Module adds "klamm topics" and its like to the command line.
+var Module kernel.Module = module{}
+
+type module struct{}
+
+func (module) Manifest() kernel.Manifest { return kernel.Manifest{Name: "tools"} }
+
+func (module) Open(*kernel.Host) error { return nil }
+
+// Commands returns the module's subcommands.
+func (module) Commands() []*cobra.Command {
+	return []*cobra.Command{}
+}
