@@ -116,6 +116,7 @@ func (t *trial) compareChecked(ctx context.Context, work string, plain producers
 	}
 	return t.repeat(ctx, pair, func(with round) {
 		t.recordRound(work, bar{}, with)
+		t.record(measure{work: work, unit: "CPU s/GiB without it"}, without.cpu.Seconds()/(float64(without.bytes)/(1<<30)))
 		share := float64(with.bytes) / with.elapsed.Seconds() / (float64(without.bytes) / without.elapsed.Seconds())
 		t.record(measure{work: work, unit: "% of plain throughput", moreIsBetter: true, bar: bar{atLeast: 70}}, 100*share)
 	})
@@ -126,6 +127,10 @@ func compactInEachRuntime(ctx context.Context, t *trial) error {
 	if _, err := t.restartWith(ctx, []string{"compact-as-wasm"}, []string{"compact-as-process"}); err != nil {
 		return err
 	}
+	// The cleaner is to leave each log to the command.
+	if err := t.setForAllBrokers(ctx, "log.cleaner.backoff.ms", "3600000"); err != nil {
+		return err
+	}
 	records, work := 5_000_000, "Compact 1 GiB"
 	if t.quick {
 		records, work = records/32, "Compact 32 MiB"
@@ -133,11 +138,12 @@ func compactInEachRuntime(ctx context.Context, t *trial) error {
 	for range t.fewRounds() {
 		var compiledIn time.Duration
 		for _, runtime := range []struct{ way, policy string }{{"compiled in", "compact"}, {"as WASM", "compact-as-wasm"}, {"as a process", "compact-as-process"}} {
-			took, err := t.timeCompaction(ctx, runtime.policy, records)
+			took, cpu, err := t.timeCompaction(ctx, runtime.policy, records)
 			if err != nil {
 				return err
 			}
 			t.recordTime(work+", "+runtime.way, "for a pass", bar{}, took)
+			t.recordTime(work+", "+runtime.way, "of the broker's CPU", bar{}, cpu)
 			if compiledIn == 0 {
 				compiledIn = took
 			} else {
@@ -148,28 +154,29 @@ func compactInEachRuntime(ctx context.Context, t *trial) error {
 	return nil
 }
 
-func (t *trial) timeCompaction(ctx context.Context, policy string, records int) (time.Duration, error) {
-	// No log is more than wholly dirty, so the cleaner leaves this one to the command.
-	tp, err := t.createTopic(ctx, 1, "cleanup.policy="+policy, "min.cleanable.dirty.ratio=1")
+func (t *trial) timeCompaction(ctx context.Context, policy string, records int) (took, cpu time.Duration, _ error) {
+	tp, err := t.createTopic(ctx, 1, "cleanup.policy="+policy)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	outdated, err := tp.fillWithVersions(ctx, records)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	syscall.Sync()
+	cpuBefore, errBefore := t.cpu()
 	began := time.Now()
 	out, err := t.command(ctx, "cleanup", "run", "--roll", "--topic", tp.name)
-	took := time.Since(began)
-	if err != nil {
-		return 0, err
+	took = time.Since(began)
+	cpuAfter, errAfter := t.cpu()
+	if err = errors.Join(err, errBefore, errAfter); err != nil {
+		return 0, 0, err
 	}
 	var job struct{ Removed struct{ Records int } }
 	if err := json.Unmarshal(out, &job); err != nil || job.Removed.Records != outdated {
-		return 0, errors.Join(err, fmt.Errorf("%s removed other than the %d outdated records: %s", policy, outdated, out))
+		return 0, 0, errors.Join(err, fmt.Errorf("%s removed other than the %d outdated records: %s", policy, outdated, out))
 	}
-	return took, tp.remove(ctx)
+	return took, cpuAfter - cpuBefore, tp.remove(ctx)
 }
 
 // fillWithVersions writes the same records each time, about ten to a key, in batches of 16 kB. It returns how many a later one outdates.

@@ -76,7 +76,7 @@ func recurse() {
 	if runtime.GOARCH != "wasm" {
 		debug.SetMaxStack(1 << 20) // Go would take seconds to fill its 1 GB.
 	}
-	descend(0)
+	_ = descend(0)
 }
 
 func descend(n int) int { return descend(n+1) + 1 } //nolint:staticcheck // It is meant to be endless.

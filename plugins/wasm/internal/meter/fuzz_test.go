@@ -23,7 +23,7 @@ func FuzzRewrite(f *testing.F) {
 	f.Add([]byte(preamble))
 	f.Fuzz(func(t *testing.T, binary []byte) {
 		if m, err := Rewrite(binary); err == nil {
-			compare(t, binary, m)
+			_ = compare(t, binary, m) // The rewriter leaves types to the compiler.
 		}
 	})
 }

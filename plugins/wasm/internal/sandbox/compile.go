@@ -38,7 +38,7 @@ type Compiler struct {
 	Cache  *cache.Cache // Nil keeps no files.
 	Logger *slog.Logger
 
-	cold sync.Mutex // Compiling takes a core and hundreds of MB, so modules take turns.
+	cold sync.Mutex // Compiling takes a core and about 100 MB, so modules take turns.
 }
 
 // Compile returns a pool that has no instance yet. The guest finds name as its only argument.
@@ -94,7 +94,7 @@ func (c *Compiler) compile(ctx context.Context, code []byte) (*program, error) {
 	}
 	p, err := newProgram(ctx, m.Binary, wazero.NewRuntimeConfig(), wazero.NewCompilationCache())
 	if err != nil {
-		return nil, fmt.Errorf("the module is not valid: %.300s: build it again", err)
+		return nil, fmt.Errorf("the module is not valid: %.300s: build it again", err.Error())
 	}
 	if cacheErr != nil {
 		c.Logger.Warn("the WASM cache can't be written, so a module will be compiled again at the next start", "folder", c.Cache.Dir, "err", cacheErr)

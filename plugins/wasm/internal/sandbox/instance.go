@@ -73,7 +73,10 @@ func (in *instance) close() {
 
 // begin returns the context in which the guest runs, and what to call afterwards.
 func (in *instance) begin(ctx context.Context, timeout time.Duration) (context.Context, func()) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	cancel := func() {}
+	if deadline, has := ctx.Deadline(); !has || time.Until(deadline) > timeout { // A produce check is spared a second timer.
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+	}
 	in.memory.refused = false
 	return in.output.begin(ctx), func() {
 		in.output.end()
