@@ -87,7 +87,7 @@ func tokenize(text string) tokens {
 
 // next returns "" at the end, and at a mark.
 func (ts *tokens) next() string {
-	if len(*ts) == 0 || strings.Contains("{};=", (*ts)[0]) {
+	if len(*ts) == 0 || slices.Contains([]string{"{", "}", ";", "="}, (*ts)[0]) {
 		return ""
 	}
 	t := (*ts)[0]

@@ -136,7 +136,8 @@ func pbes2Cipher(parameters []byte, password string) (_ cipher.Block, iv []byte,
 	if err := unmarshal(parameters, &p); err != nil {
 		return nil, nil, err
 	}
-	newCipher, size := aes.NewCipher, 0
+	var size int
+	newCipher := aes.NewCipher
 	switch p.Scheme.Algorithm.String() {
 	case "2.16.840.1.101.3.4.1.2":
 		size = 16

@@ -38,23 +38,23 @@ func New(t testing.TB, host string) Identity {
 }
 
 // Issue returns an identity that is valid on loopback for a year, unless edits change that.
-func (ca Identity) Issue(t testing.TB, commonName string, edits ...func(*x509.Certificate)) Identity {
+func (id Identity) Issue(t testing.TB, commonName string, edits ...func(*x509.Certificate)) Identity {
 	t.Helper()
 	template := newTemplate(commonName)
 	template.DNSNames, template.IPAddresses = []string{"localhost"}, []net.IP{net.IPv4(127, 0, 0, 1)}
 	for _, edit := range edits {
 		edit(template)
 	}
-	return sign(t, template, &ca.Pair)
+	return sign(t, template, &id.Pair)
 }
 
-// Client returns the TLS config of a client that trusts ca, and shows the identities that it is given.
-func (ca Identity) Client(identities ...Identity) *tls.Config {
+// Client returns the TLS config of a client that trusts id, and shows the identities that it is given.
+func (id Identity) Client(identities ...Identity) *tls.Config {
 	c := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "localhost"}
-	c.RootCAs.AddCert(ca.Pair.Leaf)
-	for _, id := range identities {
+	c.RootCAs.AddCert(id.Pair.Leaf)
+	for _, shown := range identities {
 		// Go would withhold a certificate whose issuer the server does not name.
-		c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &id.Pair, nil }
+		c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &shown.Pair, nil }
 	}
 	return c
 }

@@ -130,7 +130,8 @@ func (l *Live) restore(ctx context.Context, r Revision, content map[string]strin
 	}
 	// Every key is named, and Replace is not used, so that credentials and foreign keys stay.
 	c.Entity, c.Replace, c.Edits = r.Entity, false, slices.Clone(c.Edits)
-	for _, name := range slices.Sorted(maps.Keys(catalog.Names[kind])) {
+	prefixed := changedKeys(l.Current().Of(r.Entity).own, config) // The catalog lists no name with a listener's prefix.
+	for _, name := range append(slices.Sorted(maps.Keys(catalog.Names[kind])), prefixed...) {
 		if _, fixed := catalog.Changeable(r.Entity, name); fixed != nil || !catalog.Restorable(kind, name) || c.names(name) {
 			continue
 		}

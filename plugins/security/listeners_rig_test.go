@@ -3,9 +3,11 @@ package security_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -36,7 +38,7 @@ const (
 	outside = "listener.name.out."
 )
 
-// whoAmI is a module that answers Heartbeat with nothing but a note of the caller's principal.
+// whoAmI is a module that answers Heartbeat with the caller's principal.
 type whoAmI struct{}
 
 func (whoAmI) Manifest() kernel.Manifest {
@@ -148,8 +150,8 @@ func (s *site) serial() string {
 
 func serialOf(id testcert.Identity) string { return id.Pair.Leaf.SerialNumber.String() }
 
-func (s *site) client(protocol string, login sasl.Mechanism, more ...kgo.Opt) *kgo.Client {
-	options := append(more, kgo.SeedBrokers(s.Addr()), kgo.DefaultProduceTopic("orders"), kgo.ProducerBatchCompression(kgo.NoCompression()))
+func (s *site) client(protocol string, login sasl.Mechanism, options ...kgo.Opt) *kgo.Client {
+	options = append(options, kgo.SeedBrokers(s.Addr()), kgo.DefaultProduceTopic("orders"), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	if strings.HasSuffix(protocol, "SSL") {
 		options = append(options, kgo.DialTLSConfig(s.ca.Client(s.ca.Issue(s.t, "ana"))))
 	}
@@ -216,7 +218,7 @@ func (s *site) wantText(got any, want string) {
 func (s *site) wantClosed(conn net.Conn) {
 	s.t.Helper()
 	n, err := conn.Read(make([]byte, 1))
-	if timeout, ok := err.(net.Error); n > 0 || ok && timeout.Timeout() { //nolint:errorlint // A socket's own error.
+	if n > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
 		s.t.Errorf("the connection is open: read %d bytes, %v", n, err)
 	}
 }

@@ -230,6 +230,8 @@ func TestKafkasJAASFileNamesTheUsers(t *testing.T) {
 	}
 	t.Setenv("KAFKA_OPTS", "-Djava.security.auth.login.config="+file)
 	s := newSite(t, "SASL_PLAINTEXT", outside+"plain.sasl.jaas.config=", "ssl.file.check.interval.ms=10")
+	s.write(file, []byte("KafkaServer { com.example.LdapLoginModule required; };"))
+	s.wantText(s.TryStart(), "runs no Java classes")
 	s.must(write("cy"))
 	s.Start()
 	admitted := func(user string) bool {

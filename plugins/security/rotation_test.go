@@ -74,6 +74,15 @@ func TestDynamicConfigRotatesACertificateAndDropsNoConnection(t *testing.T) {
 		}
 	}
 
+	history, err := s.Host().Config().History(s.ctx())
+	s.must(err)
+	first := slices.IndexFunc(history, func(r config.Revision) bool { return r.Entity.Kind == sdk.BrokerEntity })
+	s.write(s.server.KeyStore, s.server.Key, s.server.Certificate)
+	s.must(s.Host().Config().Undo(s.ctx(), history[first], config.Change{}))
+	s.wantText(s.serial(), serialOf(s.server))
+	s.must(s.Host().Config().Rollback(s.ctx(), history[len(history)-1], config.Change{}))
+	s.wantText(s.serial(), serialOf(id))
+
 	s.must(os.Remove(s.server.KeyStore)) // The file that the static settings name is no longer needed.
 	s.Restart()
 	s.wantText(s.serial(), serialOf(id))

@@ -72,11 +72,11 @@ func (l *Listener) reads(key string) bool {
 
 // inputs returns those of the listener's settings that can change, in a form that can be compared.
 func (l *Listener) inputs(v view) string {
-	text := fmt.Sprintf("%#v %q", tlsSettings(v), get(v, jaasLine))
+	lines := []string{get(v, jaasLine)}
 	for _, mechanism := range l.Mechanisms() {
-		text += fmt.Sprintf(" %q", ofMechanism(v, jaasLine, mechanism).Get(v.Values))
+		lines = append(lines, ofMechanism(v, jaasLine, mechanism).Get(v.Values))
 	}
-	return text
+	return fmt.Sprintf("%#v %q", tlsSettings(v), lines)
 }
 
 func (l *Listener) start() error {

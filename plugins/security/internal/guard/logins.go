@@ -117,6 +117,11 @@ func (l *Listener) findEntry(v view, name string) (_ jaas.Entry, source string, 
 		if at := slices.IndexFunc(entries, func(e jaas.Entry) bool { return e.Module == module }); at >= 0 {
 			return entries[at], source, saslclient.CheckEntry(entries[at])
 		}
+		for _, other := range entries { // One of them may be meant to stand in for the module.
+			if err := saslclient.CheckEntry(other); err != nil {
+				return jaas.Entry{}, "", fmt.Errorf("%s: %w", source, err)
+			}
+		}
 	}
 	if line = cmp.Or(line, get(v, jaasLine)); line == "" {
 		return jaas.Entry{Module: module}, key.Name(), nil
