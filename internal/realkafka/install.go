@@ -23,25 +23,35 @@ const (
 
 // Kafka is an installed release.
 type Kafka struct {
-	Version Version
-	home    string
-	tuned   bool
+	Version    Version
+	home       string
+	tuned      bool
+	connectors bool
 }
 
 // Install lays out a release from its Maven artifacts in the user's cache folder, unless it is there already. Several
 // processes may call it at once.
 func Install(ctx context.Context, version Version) (*Kafka, error) {
+	return install(ctx, &Kafka{Version: version}, string(version))
+}
+
+// InstallConnect is Install for V3 with the file connectors and MirrorMaker 2.
+func InstallConnect(ctx context.Context) (*Kafka, error) {
+	return install(ctx, &Kafka{Version: V3, connectors: true}, string(V3)+"-connect")
+}
+
+func install(ctx context.Context, k *Kafka, folder string) (*Kafka, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return nil, err
 	}
-	k := &Kafka{Version: version, home: filepath.Join(cache, "real-kafka", string(version))}
+	k.home = filepath.Join(cache, "real-kafka", folder)
 	if k.installed() {
 		return k, nil
 	}
 	// Another process may win the race to put its copy in place.
 	if err := k.download(ctx); err != nil && !k.installed() {
-		return nil, fmt.Errorf("install Kafka %s (it needs Java 17 and Maven): %w", version, err)
+		return nil, fmt.Errorf("install Kafka %s (it needs Java 17 and Maven): %w", k.Version, err)
 	}
 	return k, nil
 }
@@ -91,6 +101,10 @@ func (k *Kafka) pom() string {
 	if k.Version != V3 {
 		depend("org.apache.kafka", "kafka-streams", k.Version)
 		depend("org.slf4j", "slf4j-reload4j", "1.7.36")
+	}
+	if k.connectors {
+		depend("org.apache.kafka", "connect-file", k.Version)
+		depend("org.apache.kafka", "connect-mirror", k.Version)
 	}
 	pom.WriteString("</dependencies></project>\n")
 	return pom.String()

@@ -57,6 +57,8 @@ func (k *Kafka) mainClass(tool string) string {
 		oldAdmin, oldTools = "kafka.admin.", "kafka.tools."
 	}
 	class, ok := map[string]string{
+		"connect-distributed":       "org.apache.kafka.connect.cli.ConnectDistributed",
+		"connect-mirror-maker":      "org.apache.kafka.connect.mirror.MirrorMaker",
 		"kafka-acls":                oldAdmin + "AclCommand",
 		"kafka-broker-api-versions": oldAdmin + "BrokerApiVersionsCommand",
 		"kafka-cluster":             tools + "ClusterTool",

@@ -41,8 +41,8 @@ func intended() excuses {
 func inScope() excuses {
 	const handshake = "ApiVersions/handshake"
 	return excuses{
-		{story: handshake, field: `ApiKeys\[(2[4-8]|61|65|66)]$`, klamm: absent, why: "Klamm has no transactions."},
 		{story: handshake, field: `ApiKeys\[(3[89]|4[01])]$`, klamm: absent, why: "Klamm has no delegation tokens."},
+		{story: handshake, field: `ApiKeys\[2[678]].MaxVersion$`, why: "These versions belong to the second transaction protocol."},
 		{story: handshake, field: `ApiKeys\[(55|57|64|80|81|94)]$|Features`, why: "Klamm has no KRaft, nor its feature flags."},
 		{story: handshake, field: `ApiKeys\[(6[89]|7[6-9]|8[3-9]|9[0-3])]$`, klamm: absent, why: "Groups use the classic protocol."},
 		{story: handshake, field: `ApiKeys\[1920[01]]$`, kafka: absent, why: "These are Klamm's own: calls between brokers, and the admin API."},

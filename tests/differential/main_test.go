@@ -38,7 +38,7 @@ type story struct {
 func stories() []story {
 	return slices.Concat(
 		connectionStories(), metadataStories(), produceStories(), fetchStories(), offsetStories(), topicStories(),
-		membershipStories(), commitStories(), configStories(), quotaStories(), userStories(),
+		membershipStories(), commitStories(), configStories(), quotaStories(), userStories(), transactionStories(),
 	)
 }
 

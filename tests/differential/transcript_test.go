@@ -138,7 +138,7 @@ func (w scribe) key(list string, element reflect.Value, index int) string {
 		slices.Sort(parts)
 		return strings.ReplaceAll(strings.Join(parts, ","), `"`, "")
 	}
-	for _, name := range []string{"Topic", "TopicID", "Partition", "Group", "MemberID", "InstanceID", "ResourceName", "Name", "Key", "Type", "ApiKey"} {
+	for _, name := range []string{"Topic", "TopicID", "Partition", "Group", "TransactionalID", "MemberID", "InstanceID", "ResourceName", "Name", "Key", "Type", "ApiKey"} {
 		if f := reflect.Indirect(element.FieldByName(name)); f.IsValid() && (!f.IsZero() || name == "Partition" || name == "ApiKey") {
 			return fmt.Sprintf("%.60s", strings.TrimPrefix(strings.Trim(w.leaf(name, f), `"`), "id of "))
 		}
