@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,8 @@ type load func(context.Context, *trial) (round, error)
 // A round is what the busy part of a load did, and what that took.
 type round struct {
 	requests     int64
-	bytes        int64 // Of record batches; 0 if the load is judged by its requests.
+	unit         string // What requests counts, if not requests.
+	bytes        int64  // Of record batches; 0 if the load is judged by its requests.
 	elapsed, cpu time.Duration
 	compiling    time.Duration // The part of cpu that went to JIT compilers.
 }
@@ -102,7 +104,8 @@ func (t *trial) recordRound(work string, b bar, r round) {
 		t.record(cost, r.cpu.Seconds()/(float64(r.bytes)/(1<<30)))
 		return
 	}
-	speed.unit, cost.unit = "requests/s", "CPU µs/request"
+	unit := cmp.Or(r.unit, "request")
+	speed.unit, cost.unit = unit+"s/s", "CPU µs/"+unit
 	t.record(speed, float64(r.requests)/r.elapsed.Seconds())
 	t.record(cost, r.cpu.Seconds()*1e6/float64(r.requests))
 }

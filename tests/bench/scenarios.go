@@ -41,6 +41,8 @@ func suites() []suite {
 			{name: "produce-1MB", run: threeWays("Produce, 1 MB batches of 1 kB records", large.produce, asFastAsKafka)},
 			{name: "consume", run: threeWays("Consume, 1 MiB fetches", large.consume, asFastAsKafka)},
 			{name: "commit", run: threeWays("Commit offsets, 100 groups", commitOffsets, bar{})},
+			{name: "transact-1", run: threeWays("Transactions, 1 producer", transact(1), asFastAsKafka)},
+			{name: "transact-32", run: threeWays("Transactions, 32 producers", transact(32), asFastAsKafka)},
 			{name: "config", run: changeConfig("Change a topic's config")},
 		}},
 		{"ACLs", 0, []scenario{
@@ -59,6 +61,7 @@ func suites() []suite {
 		{"Three brokers", 3, []scenario{
 			{name: "cluster-produce-16kB", run: oneWay("Produce to 3 replicas, 16 kB batches", smallCopied.produce, asFastAsKafka)},
 			{name: "cluster-produce-1MB", run: oneWay("Produce to 3 replicas, 1 MB batches", largeCopied.produce, asFastAsKafka)},
+			{name: "cluster-transact-32", run: oneWay("Transactions on 3 replicas, 32 producers", transact(32), asFastAsKafka)},
 			{name: "cluster-config", run: changeConfig("Change a topic's config through another broker")},
 			{name: "failover-100", run: loseBrokers(100, under(1000))},
 		}},

@@ -56,6 +56,7 @@ func inScope() excuses {
 
 func whereKafkaIsAtFault() excuses {
 	return excuses{
+		{story: "next epoch", field: `^the transaction's state`, klamm: `"Ongoing"`, why: "Kafka lets a fenced producer abort its successor's transaction."},
 		{story: "Produce/null", kafka: "no answer", why: "Kafka never answers null records."},
 		{story: "Produce/bad|/edits", field: `ErrorCode$`, kafka: "-1 ", klamm: "(42|76|87) ", why: "Kafka's handler throws, and Klamm names the cause."},
 		{

@@ -31,6 +31,7 @@ type story struct {
 	api        kmsg.Key
 	name       string
 	from       int16 // The first version in which it makes sense.
+	until      int16 // The last one, unless it is 0.
 	newestOnly bool  // For a story that is slow, or in which the version plays no part.
 	tell       func(*session)
 }
@@ -55,6 +56,9 @@ func TestKlammAnswersAsKafkaDoes(t *testing.T) {
 			span, ok := shared[story.api]
 			if !ok || span.max < story.from {
 				t.Fatalf("Klamm does not advertise %s v%d or newer", story.api.Name(), story.from)
+			}
+			if story.until > 0 {
+				span.max = min(span.max, story.until)
 			}
 			first := max(span.min, story.from)
 			if story.newestOnly {

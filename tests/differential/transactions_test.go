@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
+
+// lastTransactionalProduce is the newest version that a client may send in a transaction of the first protocol.
+const lastTransactionalProduce = 11
 
 // A producer is a transactional client's view of itself, with a topic of two partitions and a group.
 type producer struct {
@@ -22,7 +26,7 @@ type producer struct {
 // transactional keeps the APIs that a story is not about to the versions that a client of the first protocol sends.
 func transactional(api kmsg.Key, tell func(*producer)) func(*session) {
 	return func(s *session) {
-		for key, newest := range map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.AddPartitionsToTxn: 3} {
+		for key, newest := range map[kmsg.Key]int16{kmsg.Produce: lastTransactionalProduce, kmsg.AddPartitionsToTxn: 3} {
 			if key != api {
 				s.versions[key] = newest
 			}
@@ -131,7 +135,11 @@ func (p *producer) awaitMarkers() {
 
 // look notes all that a transaction can change.
 func (p *producer) look(label string) {
-	p.ask(label+", the id", describeTransactions(p.name))
+	for _, state := range p.ask(label+", the id", describeTransactions(p.name)).(*kmsg.DescribeTransactionsResponse).TransactionStates {
+		for _, topic := range state.Topics {
+			slices.Sort(topic.Partitions)
+		}
+	}
 	p.ask(label+", the producers", describeProducers(p.topic, 0, 1))
 	p.ask(label+", the offsets", p.stableOffsets())
 	p.ask(label+", the log", p.fetchCommitted(0))
@@ -170,7 +178,7 @@ func fromWrongProducers(request func(*producer) kmsg.Request) func(*producer) {
 
 func transactionStories() (stories []story) {
 	add := func(api kmsg.Key, from int16, name string, tell func(*producer)) {
-		stories = append(stories, story{api: api, from: from, name: name, tell: transactional(api, tell)})
+		stories = append(stories, story{api: api, from: from, name: name, newestOnly: testing.Short(), tell: transactional(api, tell)})
 	}
 	add(kmsg.InitProducerID, 0, "transactional", initTransactional)
 	add(kmsg.InitProducerID, 3, "a producer's next epoch", initAgain)
@@ -185,6 +193,7 @@ func transactionStories() (stories []story) {
 	add(kmsg.EndTxn, 0, "wrong producers", fromWrongProducers(func(p *producer) kmsg.Request { return p.end(true) }))
 	add(kmsg.WriteTxnMarkers, 1, "by an operator", writeMarkers)
 	add(kmsg.Produce, 3, "in a transaction", produceInTransaction)
+	stories[len(stories)-1].until = lastTransactionalProduce
 	add(kmsg.Fetch, 4, "committed records", readCommitted)
 	add(kmsg.ListOffsets, 2, "committed records", listCommitted)
 	add(kmsg.OffsetFetch, 6, "in a transaction", func(p *producer) {
@@ -314,9 +323,6 @@ func writeMarkers(p *producer) {
 }
 
 func produceInTransaction(p *producer) {
-	if p.version > 11 {
-		return // Only the second protocol uses these versions in a transaction.
-	}
 	p.ask("before it", p.write(0))
 	p.must(p.add(0))
 	anonymous := p.write(0)
