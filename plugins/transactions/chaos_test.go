@@ -117,10 +117,13 @@ const (
 // run starts a new client whenever one fails, or is made to vanish in the middle of a transaction.
 func (w *writer) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		client := w.client(kgo.TransactionalID(w.id), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.WithContext(ctx))
+		client := w.client(kgo.TransactionalID(w.id), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		hangUp := sync.OnceFunc(client.Close)
+		stop := context.AfterFunc(ctx, hangUp) // Nothing else ends the wait for a record that is on its way.
 		for ctx.Err() == nil && w.transact(ctx, client) {
 		}
-		client.Close()
+		stop()
+		hangUp()
 	}
 }
 

@@ -3,7 +3,9 @@ package transactions_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -199,4 +201,25 @@ func TestABuildWithoutTheModuleLeavesAnOpenTransactionOpen(t *testing.T) {
 	if o := c.offsets(orders); o.Start > 2 || o.LastStable != 2 {
 		t.Errorf("retention has left %+v", o)
 	}
+}
+
+func TestAnOpenTransactionEndsOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1)
+	orders, p := c.topic("orders"), c.producer("id")
+	p.write("v", orders)
+	check(t, p.addOffsets())
+	check(t, p.commitOffset(orders, 1))
+	c.any().Disk.SetCapacity(1 << 20)
+	c.skew.Store(int64(time.Second)) // The free space is looked up again.
+	values, large := []string{"v"}, strings.Repeat("v", 10_000)
+	for p.produce(orders, large) == nil {
+		values = append(values, large)
+	}
+	newcomer := c.stranger("newcomer")
+	newcomer.impatient = true
+	want(t, "a new id", newcomer.init(), kerr.CoordinatorNotAvailable)
+	check(t, p.end(true))
+	c.wantCommitted(orders, values...)
+	c.wantOffset(orders, 1)
 }

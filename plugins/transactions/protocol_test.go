@@ -2,6 +2,7 @@ package transactions_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -200,4 +201,15 @@ func TestMarkersPassTheRulesThatRecordsMustKeep(t *testing.T) {
 	p.write("v", strict)
 	check(t, p.end(true))
 	c.wantCommitted(strict, "v")
+}
+
+func TestTheExampleOfTheREADMEAllowsAnHour(t *testing.T) {
+	t.Parallel()
+	readme, err := os.ReadFile("README.md")
+	check(t, err)
+	_, example, _ := strings.Cut(string(readme), "```properties")
+	example, _, _ = strings.Cut(example, "```")
+	p := start(t, 1, strings.Fields(example)...).stranger("flink")
+	p.timeout = time.Hour
+	check(t, p.init())
 }

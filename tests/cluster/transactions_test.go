@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -79,7 +80,7 @@ func TestStreamsCountsExactlyOnceThroughCrashes(t *testing.T) {
 		catchUp()
 		c.crash(t, after(round), catchUp)
 		catchUp()
-		app.Kill()
+		c.killInATransaction(t, app, "counts")
 		fixture.Check(t, app.Launch())
 		c.crash(t, after(round+1), catchUp)
 	}
@@ -98,6 +99,24 @@ func TestStreamsCountsExactlyOnceThroughCrashes(t *testing.T) {
 		t.Errorf("the counts are %v, want %v", got, clicks.counts)
 	}
 	t.Logf("%d clicks; %d updates were aborted", clicks.total(), len(fixture.ReadAll(t, c.Bootstrap, "counts"))-clicks.total())
+}
+
+// killInATransaction kills a program at a moment when it has undecided records in a topic.
+func (c *cluster) killInATransaction(t *testing.T, program *process.Server, topic string) {
+	t.Helper()
+	admin := fixture.Admin(t, c.Bootstrap)
+	fixture.Eventually(t, func() error {
+		fixture.Check(t, program.Freeze())
+		ends, endErr := admin.ListEndOffsets(fixture.Context(t), topic)
+		stable, stableErr := admin.ListCommittedOffsets(fixture.Context(t), topic)
+		for number, end := range ends[topic] {
+			if s := stable[topic][number]; errors.Join(endErr, stableErr, end.Err, s.Err) == nil && s.Offset < end.Offset {
+				return nil
+			}
+		}
+		return errors.Join(errors.New("no transaction is open"), endErr, stableErr, program.Thaw())
+	})
+	program.Kill()
 }
 
 // A clicker writes clicks until it is stopped, and counts them as the application should.

@@ -56,7 +56,7 @@ func TestConnectReadsASourceExactlyOnceThroughAKill(t *testing.T) {
 	const converter = "org.apache.kafka.connect.storage.StringConverter"
 	worker, rest := launchConnect(t, "connect-distributed", "bootstrap.servers="+addr, "group.id=connect", "exactly.once.source.support=enabled",
 		"config.storage.topic=configs", "offset.storage.topic=offsets", "status.storage.topic=statuses", "key.converter="+converter,
-		"value.converter="+converter, "session.timeout.ms=6000", "heartbeat.interval.ms=1000", "scheduled.rebalance.max.delay.ms=0")
+		"value.converter="+converter, "session.timeout.ms=6000", "heartbeat.interval.ms=1000", "offset.storage.partitions=1", "scheduled.rebalance.max.delay.ms=0")
 
 	path := fixture.File(t, "")
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
@@ -73,15 +73,15 @@ func TestConnectReadsASourceExactlyOnceThroughAKill(t *testing.T) {
 	write(100)
 	fixture.Eventually(t, func() error {
 		return put(t, rest+"/connectors/lines/config", map[string]string{
-			"connector.class": "FileStreamSource", "file": path, "topic": "lines", "batch.size": "20", "exactly.once.support": "required",
+			"connector.class": "FileStreamSource", "file": path, "topic": "lines", "exactly.once.support": "required",
+			"batch.size": "1000000", // After a full batch, this connector forgets what it has read ahead until the file grows.
 		})
 	})
 	awaitCopy(t, addr, "lines", lines)
 
 	before := fixture.EndOffsets(t, addr, "lines")[0]
-	write(10_000)
 	fixture.Eventually(t, func() error {
-		if fixture.EndOffsets(t, addr, "lines")[0] == before {
+		if write(200); fixture.EndOffsets(t, addr, "lines")[0] == before {
 			return errors.New("the worker has not begun with the new lines")
 		}
 		return nil
