@@ -56,7 +56,9 @@ func (w World) settings() []Case {
 	return append(cases, []Case{
 		{Refusal: noCluster, Request: &kmsg.DescribeClientQuotasRequest{}},
 		{Refusal: noCluster, Changes: true, Request: w.setQuota(1 << 20)},
-		{Name: "of all", Refusal: noCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{}},
+		{Name: "of all", Refusal: noCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{
+			Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{}, // Null means all too, but Kafka fails to refuse that.
+		}},
 		{Name: "of one", Refusal: noCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{
 			Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: w.User()}},
 		}},

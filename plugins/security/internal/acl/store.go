@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,12 +101,17 @@ func (st *store) readAll(ctx context.Context, s coordination.Session) error {
 // read puts the patterns' nodes in force, on top of base.
 func (st *store) read(ctx context.Context, s coordination.Session, patterns []Pattern, base *index) error {
 	nodes, err := readNodes(ctx, s, patterns)
+	var denied map[Pattern]error
+	if errors.Is(err, coordination.ErrDenied) {
+		nodes, denied, err = readEach(ctx, s, patterns)
+	}
 	if err != nil {
 		return err
 	}
 	changed := make(map[Pattern]*list, len(patterns))
 	for _, p := range patterns {
-		switch entries, err := decodeList(nodes[p.path()].Data); {
+		entries, garbled := decodeList(nodes[p.path()].Data)
+		switch err := cmp.Or(denied[p], garbled); {
 		case err != nil:
 			st.log.Error("an ACL node is unreadable, so only super users may use what it covers; remove its ACLs and add them again",
 				"node", p.path(), "error", err)
@@ -126,6 +132,23 @@ func readNodes(ctx context.Context, s coordination.Session, patterns []Pattern) 
 		paths[i] = p.path()
 	}
 	return coordination.GetAll(ctx, s, paths)
+}
+
+// readEach singles out the nodes that the broker may not read. To fail on one would leave its old entries in force,
+// and hold up all later changes.
+func readEach(ctx context.Context, s coordination.Session, patterns []Pattern) (nodes map[string]coordination.Node, denied map[Pattern]error, _ error) {
+	nodes, denied = map[string]coordination.Node{}, map[Pattern]error{}
+	for _, p := range patterns {
+		switch node, err := s.Get(ctx, p.path()); {
+		case err == nil:
+			nodes[p.path()] = node
+		case errors.Is(err, coordination.ErrDenied):
+			denied[p] = err
+		case !errors.Is(err, coordination.ErrNoNode):
+			return nil, nil, err
+		}
+	}
+	return nodes, denied, nil
 }
 
 func notifications(ctx context.Context, s coordination.Session, queue string) ([]confignode.Numbered, error) {

@@ -156,3 +156,22 @@ func TestANodeThatIsNotUnderstoodDeniesAll(t *testing.T) {
 		wantEntries(t, st, s, orders, denyAll())
 	}
 }
+
+// locked is a session that may not read the node of orders.
+type locked struct{ coordination.Session }
+
+func (l locked) Get(ctx context.Context, path string) (coordination.Node, error) {
+	if path == orders.path() {
+		return coordination.Node{}, coordination.ErrDenied
+	}
+	return l.Session.Get(ctx, path)
+}
+
+func TestANodeThatMayNotBeReadDeniesAllAndHoldsUpNoOther(t *testing.T) {
+	st, s := loaded(t)
+	other := Pattern{topic, "other", Literal}
+	must(t, add(t.Context(), s, orders, reader("ana")))
+	must(t, add(t.Context(), s, other, reader("bo")))
+	wantEntries(t, st, locked{s}, orders, denyAll())
+	wantEntries(t, st, locked{s}, other, reader("bo"))
+}
