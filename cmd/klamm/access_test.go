@@ -16,7 +16,6 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -261,10 +260,8 @@ func (g *guarded) wantRefusalOfNobody(action string) {
 func (g *guarded) wantServed(e *api.Entry, c accesswalk.Case) {
 	g.audited()
 	resp := g.ask(g.connect(accesswalk.Root), c, slices.Max(c.Versions(e.Min, e.Max)))
-	for _, code := range accesswalk.Codes(resp) {
-		if strings.HasSuffix(kerr.TypedErrorForCode(code).Message, "AUTHORIZATION_FAILED") {
-			g.t.Errorf("%s is refused to a super user", c)
-		}
+	if len(accesswalk.Refusals(resp)) > 0 {
+		g.t.Errorf("%s is refused to a super user", c)
 	}
 	change := fmt.Sprintf(`"result":"done","action":%q`, e.Name())
 	if lines := g.audited(); strings.Contains(lines, change) != c.Changes || c.Changes && !strings.Contains(lines, `"principal":"User:root"`) {

@@ -31,9 +31,9 @@ func (w World) setQuota(rate float64) kmsg.Request {
 }
 
 func configCases(name string, kind kmsg.ConfigResourceType, entity, key string) []Case {
-	refusal := noCluster
+	refusal := errCluster
 	if kind == kmsg.ConfigResourceTypeTopic {
-		refusal = noTopic
+		refusal = errTopic
 	}
 	return []Case{
 		{Name: name, Refusal: refusal, Request: &kmsg.DescribeConfigsRequest{
@@ -54,23 +54,23 @@ func (w World) settings() []Case {
 		configCases("of a topic", kmsg.ConfigResourceTypeTopic, w.Topic(), "max.message.bytes"),
 		configCases("of a broker", kmsg.ConfigResourceTypeBroker, "1", "message.max.bytes")...)
 	return append(cases, []Case{
-		{Refusal: noCluster, Request: &kmsg.DescribeClientQuotasRequest{}},
-		{Refusal: noCluster, Changes: true, Request: w.setQuota(1 << 20)},
-		{Name: "of all", Refusal: noCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{
+		{Refusal: errCluster, Request: &kmsg.DescribeClientQuotasRequest{}},
+		{Refusal: errCluster, Changes: true, Request: w.setQuota(1 << 20)},
+		{Name: "of all", Refusal: errCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{
 			Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{}, // Null means all too, but Kafka fails to refuse that.
 		}},
-		{Name: "of one", Refusal: noCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{
+		{Name: "of one", Refusal: errCluster, Request: &kmsg.DescribeUserSCRAMCredentialsRequest{
 			Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: w.User()}},
 		}},
-		{Name: "to set", Refusal: noCluster, Changes: true, Request: w.setUser(8192)},
-		{Name: "to delete", Refusal: noCluster, Changes: true, Request: &kmsg.AlterUserSCRAMCredentialsRequest{
+		{Name: "to set", Refusal: errCluster, Changes: true, Request: w.setUser(8192)},
+		{Name: "to delete", Refusal: errCluster, Changes: true, Request: &kmsg.AlterUserSCRAMCredentialsRequest{
 			Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: w.User(), Mechanism: 1}},
 		}},
-		{Refusal: noCluster, Request: &kmsg.DescribeACLsRequest{
+		{Refusal: errCluster, Request: &kmsg.DescribeACLsRequest{
 			ResourceType: anyType, ResourcePatternType: anyPattern, Operation: anyOperation, PermissionType: anyPermission,
 		}},
-		{Refusal: noCluster, Changes: true, Request: w.createACL(kmsg.ACLOperationWrite)},
-		{Refusal: noCluster, Changes: true, Request: &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{
+		{Refusal: errCluster, Changes: true, Request: w.createACL(kmsg.ACLOperationWrite)},
+		{Refusal: errCluster, Changes: true, Request: &kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{
 			{ResourceType: anyType, ResourcePatternType: anyPattern, Operation: anyOperation, PermissionType: anyPermission},
 		}}},
 	}...)
@@ -79,34 +79,34 @@ func (w World) settings() []Case {
 func (w World) administration() []Case {
 	topic, fresh := w.Topic(), w.Prefix+"-fresh"
 	return []Case{
-		{Refusal: noCluster, From: 3, Request: &kmsg.DescribeLogDirsRequest{}},
+		{Refusal: errCluster, From: 3, Request: &kmsg.DescribeLogDirsRequest{}},
 		{Name: "without a code", Before: 3, Request: &kmsg.DescribeLogDirsRequest{}, Mute: true},
-		{Refusal: noCluster, Request: &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: timeoutMillis}},
-		{Refusal: noCluster, Changes: true, Request: &kmsg.AlterPartitionAssignmentsRequest{
+		{Refusal: errCluster, Request: &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: timeoutMillis}},
+		{Refusal: errCluster, Changes: true, Request: &kmsg.AlterPartitionAssignmentsRequest{
 			TimeoutMillis: timeoutMillis, AllowReplicationFactorChange: true, Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
 				{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{1}}}},
 			},
 		}},
-		{Refusal: noCluster, Request: &kmsg.ElectLeadersRequest{
+		{Refusal: errCluster, Request: &kmsg.ElectLeadersRequest{
 			TimeoutMillis: timeoutMillis, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: topic, Partitions: []int32{0}}},
 		}},
-		{Refusal: noTopic, Changes: true, Request: &kmsg.CreateTopicsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.CreateTopicsRequestTopic{
+		{Refusal: errTopic, Changes: true, Request: &kmsg.CreateTopicsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.CreateTopicsRequestTopic{
 			{Topic: topic, NumPartitions: 1, ReplicationFactor: 1}, {Topic: fresh, NumPartitions: 1, ReplicationFactor: 1},
 		}}},
-		{Refusal: noTopic, Changes: true, Request: &kmsg.CreatePartitionsRequest{
+		{Refusal: errTopic, Changes: true, Request: &kmsg.CreatePartitionsRequest{
 			TimeoutMillis: timeoutMillis, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: 2}},
 		}},
-		{Refusal: noTopic, Changes: true, Request: &kmsg.DeleteRecordsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{
+		{Refusal: errTopic, Changes: true, Request: &kmsg.DeleteRecordsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{
 			{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 1}}},
 		}}},
-		{Refusal: noGroup, Changes: true, Request: &kmsg.OffsetDeleteRequest{Group: w.Group(), Topics: []kmsg.OffsetDeleteRequestTopic{
+		{Refusal: errGroup, Changes: true, Request: &kmsg.OffsetDeleteRequest{Group: w.Group(), Topics: []kmsg.OffsetDeleteRequestTopic{
 			{Topic: topic, Partitions: []kmsg.OffsetDeleteRequestTopicPartition{{Partition: 1}}},
 		}}},
-		{Refusal: noGroup, Changes: true, Request: &kmsg.DeleteGroupsRequest{Groups: []string{w.Group()}}},
-		{Name: "by id", From: 6, Refusal: noTopic, Changes: true, Request: &kmsg.DeleteTopicsRequest{
+		{Refusal: errGroup, Changes: true, Request: &kmsg.DeleteGroupsRequest{Groups: []string{w.Group()}}},
+		{Name: "by id", From: 6, Refusal: errTopic, Changes: true, Request: &kmsg.DeleteTopicsRequest{
 			TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: w.TopicID}},
 		}},
-		{Name: "by name", Refusal: noTopic, Changes: true, Request: &kmsg.DeleteTopicsRequest{
+		{Name: "by name", Refusal: errTopic, Changes: true, Request: &kmsg.DeleteTopicsRequest{
 			TimeoutMillis: timeoutMillis, TopicNames: []string{fresh, topic}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &fresh}, {Topic: &topic}},
 		}},
 	}

@@ -25,6 +25,8 @@ const (
 	Root = "root"
 	// Nobody has no rights, and Viewer may describe every topic, group and transactional id.
 	Nobody, Viewer = "nobody", "viewer"
+	// Member may do all to groups and transactional ids, and nothing to topics.
+	Member = "member"
 )
 
 // Hidden starts the name of everything that exists. Absent is as long, and starts no name.
@@ -35,7 +37,7 @@ func Settings() map[string]string {
 	return map[string]string{
 		"sasl.enabled.mechanisms": "PLAIN",
 		"listener.name.sasl_plaintext.plain.sasl.jaas.config": "org.apache.kafka.common.security.plain.PlainLoginModule required " +
-			`username="root" password="root" user_root="root" user_nobody="nobody" user_viewer="viewer";`,
+			`username="root" password="root" user_root="root" user_nobody="nobody" user_viewer="viewer" user_member="member";`,
 		"offsets.topic.num.partitions": "1", "offsets.topic.replication.factor": "1", "group.initial.rebalance.delay.ms": "0",
 		"transaction.state.log.num.partitions": "1", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
 	}
@@ -88,11 +90,14 @@ func Furnish(ctx context.Context, t testing.TB, addr string) World {
 	w.ProducerID, w.ProducerEpoch, err = producer.ProducerID(ctx)
 	must(err)
 
-	viewing := &kmsg.CreateACLsRequest{}
+	rights := &kmsg.CreateACLsRequest{}
 	for _, kind := range []kmsg.ACLResourceType{kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup, kmsg.ACLResourceTypeTransactionalId} {
-		viewing.Creations = append(viewing.Creations, allow(Viewer, kmsg.ACLOperationDescribe, kind, "*"))
+		rights.Creations = append(rights.Creations, allow(Viewer, kmsg.ACLOperationDescribe, kind, "*"))
+		if kind != kmsg.ACLResourceTypeTopic {
+			rights.Creations = append(rights.Creations, allow(Member, kmsg.ACLOperationAll, kind, "*"))
+		}
 	}
-	for _, req := range []kmsg.Request{w.setUser(4096), w.setQuota(1 << 30), w.createACL(kmsg.ACLOperationRead), viewing} {
+	for _, req := range []kmsg.Request{w.setUser(4096), w.setQuota(1 << 30), w.createACL(kmsg.ACLOperationRead), rights} {
 		resp, err := client.Request(ctx, req)
 		must(err)
 		for _, code := range Codes(resp) {
@@ -139,6 +144,13 @@ func Login(ctx context.Context, addr, user string) (*rawkafka.Conn, error) {
 		}
 	}
 	return conn, nil
+}
+
+// Refusals returns those of the [Codes] that mean a missing right.
+func Refusals(resp kmsg.Response) []int16 {
+	return slices.DeleteFunc(Codes(resp), func(code int16) bool {
+		return !slices.Contains([]*kerr.Error{errTopic, errGroup, errTxn, errCluster}, kerr.TypedErrorForCode(code))
+	})
 }
 
 // Codes returns the error codes anywhere in a response, sorted, once each, and without 0.

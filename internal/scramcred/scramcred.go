@@ -123,7 +123,7 @@ func Decode(text string) (c Credential, err error) {
 		}
 	}
 	if err != nil || len(c.Salt) == 0 || len(c.StoredKey) == 0 || len(c.ServerKey) == 0 || c.Iterations <= 0 {
-		return Credential{}, errors.New("the credential is not of the form salt=...,stored_key=...,server_key=...,iterations=...")
+		return Credential{}, errors.New("the credential lacks a valid salt, stored_key, server_key or iterations")
 	}
 	return c, nil
 }

@@ -164,3 +164,20 @@ func TestAccessSettingsThatWouldMisleadStopTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestVersion0MeansLiteralPatterns(t *testing.T) {
+	r := startRealm(t, 1)
+	ana, admin := r.login(r.brokers[0], "ana"), r.login(r.brokers[0], "admin")
+	created, deleted := grant("ana", kmsg.ACLOperationRead, "orders"), revoke("orders")
+	created.Version, deleted.Version = 0, 0
+	r.want(admin, created, nil)
+	r.want(admin, grant("bo", kmsg.ACLOperationRead, "orders+"), nil)
+	r.want(ana, describeTopic("orders"), nil)
+	listed := r.want(admin, &kmsg.DescribeACLsRequest{
+		ResourceType: kmsg.ACLResourceTypeAny, Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	}, nil).(*kmsg.DescribeACLsResponse).Resources
+	if removed := r.want(admin, deleted, nil).(*kmsg.DeleteACLsResponse).Results[0].MatchingACLs; len(listed) != 1 || len(removed) != 1 {
+		t.Errorf("it lists %v, and removes %v", listed, removed)
+	}
+	r.want(ana, describeTopic("orders"), kerr.TopicAuthorizationFailed)
+}

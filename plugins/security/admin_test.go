@@ -90,7 +90,7 @@ func TestTheAdminAPIIsNoWayAroundALogin(t *testing.T) {
 		"nothing is set up":                {"", []caller{{nil, "", kernel.Anonymous}, {nil, "bo:bo", kernel.Anonymous}}},
 		"passwords for it alone":           {"admin.sasl.mechanisms=SCRAM-SHA-512", []caller{{nil, "", "401"}, {nil, "bo:bo", "User:bo"}}},
 		"a mechanism that no listener has": {sasl, []caller{{nil, "bo:bo", "401"}}},
-		"certificates but no TLS here":    {mutual, []caller{{nil, "", "401"}, {nil, "bo:bo", "401"}}},
+		"certificates but no TLS here":     {mutual, []caller{{nil, "", "401"}, {nil, "bo:bo", "401"}}},
 		"certificates":                     {mutual + https, []caller{{&ana, "", "User:CN=ana"}, {&forged, "", "no answer"}, {nil, "", "no answer"}}},
 		"certificates or passwords": {
 			sasl + "listener.name.admin.ssl.client.auth=requested admin.sasl.mechanisms=SCRAM-SHA-512 ssl.principal.mapping.rules=RULE:^CN=(.*)$/$1/",

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -50,7 +49,7 @@ func TestTheAuditLogSaysWhoChangedWhatAndKeepsNoSecret(t *testing.T) {
 	r.want(ana, &kmsg.MetadataRequest{Version: 3}, nil)
 	r.want(ana, describeTopic("a\n{\"result\":\"done\"}"), kerr.TopicAuthorizationFailed)
 	r.want(admin, revoke("new"), nil)
-	_, err := r.admin().CreateTopic(r.ctx, 2, 1, map[string]*string{"segment.ms": kadm.StringPtr("9000")}, "fresh")
+	_, err := r.admin().CreateTopic(r.ctx, 2, 1, map[string]*string{"segment.ms": new("9000")}, "fresh")
 	r.must(err)
 	r.wantLogin(r.brokers[0], "ana", "hunter2", false)
 

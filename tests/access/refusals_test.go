@@ -40,7 +40,7 @@ func compareRefusals(t *testing.T, brokers [2]broker, worlds [2]accesswalk.World
 
 	ctx := fixture.Context(t)
 	cases := [2][]accesswalk.Case{worlds[0].Cases(), worlds[1].Cases()}
-	for _, user := range []string{accesswalk.Nobody, accesswalk.Viewer} {
+	for _, user := range []string{accesswalk.Nobody, accesswalk.Viewer, accesswalk.Member} {
 		var conns [2]*rawkafka.Conn
 		for i, b := range brokers {
 			conn, err := accesswalk.Login(ctx, b.sasl, user)
@@ -64,7 +64,10 @@ func compareRefusals(t *testing.T, brokers [2]broker, worlds [2]accesswalk.World
 					if err != nil {
 						t.Fatalf("%s v%d on %s: %v", c, version, brokers[i].Name, err)
 					}
-					codes[i] = accesswalk.Codes(resp)
+					// Member's requests change groups and transactions, whose other errors then depend on timing.
+					if codes[i] = accesswalk.Codes(resp); user == accesswalk.Member {
+						codes[i] = accesswalk.Refusals(resp)
+					}
 				}
 				if !slices.Equal(codes[0], codes[1]) {
 					t.Errorf("%s v%d from %s: Kafka has the error codes %v, and Klamm %v", c, version, user, codes[0], codes[1])
