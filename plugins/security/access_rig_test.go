@@ -19,6 +19,7 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/admin"
+	"github.com/klamm/klamm/plugins/cleanup/erase"
 	"github.com/klamm/klamm/plugins/kafka"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
@@ -42,7 +43,7 @@ func realmOptions(settings ...string) brokertest.Options {
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:admin; User:broker",
 	}
 	maps.Copy(all, pairs(settings...))
-	return brokertest.Options{Modules: []kernel.Module{kafka.Module, quotas.Module, security.Module, admin.Module}, Settings: all}
+	return brokertest.Options{Modules: []kernel.Module{kafka.Module, quotas.Module, security.Module, admin.Module, kernel.Plugin(erase.Plugin)}, Settings: all}
 }
 
 func pairs(settings ...string) map[string]string {

@@ -42,6 +42,7 @@ func TestTheAuditLogSaysWhoChangedWhatAndKeepsNoSecret(t *testing.T) {
 	r.want(admin, trial, nil)
 	r.want(admin, setConfig(kmsg.ConfigResourceTypeBroker, "1", "listener.name.plaintext.scram-sha-512.sasl.jaas.config", scramModule+`username="a" password="hunter2";`), nil)
 	r.want(admin, setConfig(kmsg.ConfigResourceTypeBroker, "1", "ssl.key.pasword", "hunter2"), kerr.InvalidRequest)
+	r.want(admin, setConfig(kmsg.ConfigResourceTypeTopic, "orders", "plugin.erase.keys", strings.Repeat("ab", 32)), nil)
 	r.want(admin, r.setPassword("bo", "hunter2"), nil)
 	r.want(admin, grant("ana", kmsg.ACLOperationCreate, "new+"), nil)
 	r.want(admin, grant("ana", kmsg.ACLOperationDescribe, "new+"), nil)
@@ -62,6 +63,7 @@ done IncrementalAlterConfigs Topic "orders": set retention.ms=5000, by User:admi
 done IncrementalAlterConfigs Topic "orders": undo change 1, by User:admin at 127.0.0.1
 done IncrementalAlterConfigs Broker "1": set listener.name.plaintext.scram-sha-512.sasl.jaas.config=[hidden], by User:admin at 127.0.0.1
 failed IncrementalAlterConfigs Broker "1": set ssl.key.pasword=[hidden], by User:admin at 127.0.0.1
+done IncrementalAlterConfigs Topic "orders": set plugin.erase.keys=[hidden], by User:admin at 127.0.0.1
 done AlterUserSCRAMCredentials User "bo": set SCRAM-SHA-512, by User:admin at 127.0.0.1
 done CreateACLs Topic "new": Prefixed: Allow Create from host * to User:ana, by User:admin at 127.0.0.1
 done CreateACLs Topic "new": Prefixed: Allow Describe from host * to User:ana, by User:admin at 127.0.0.1

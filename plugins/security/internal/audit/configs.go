@@ -82,6 +82,7 @@ func (r report) show(kind kmsg.ConfigResourceType, key string, value *string) st
 	switch {
 	case value == nil:
 		return key
+	case strings.HasPrefix(key, "plugin.erase."): // A log must not keep the record keys that are to be forgotten.
 	case kind == kmsg.ConfigResourceTypeTopic && r.public.topic()[key],
 		kind == kmsg.ConfigResourceTypeBroker && r.public.broker()[key],
 		kind == kmsg.ConfigResourceTypeBrokerLogger && key == "root":
