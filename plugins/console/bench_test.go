@@ -36,6 +36,14 @@ func BenchmarkPages(b *testing.B) {
 					b.ReportMetric((cpuTime(b)-began).Seconds()*1000/float64(b.N), "cpu-ms/op")
 				})
 			}
+			b.Run("idle", func(b *testing.B) {
+				time.Sleep(15 * time.Second) // The lag is sampled once more after the last commit.
+				began := cpuTime(b)
+				for b.Loop() {
+					time.Sleep(5 * time.Second)
+				}
+				b.ReportMetric((cpuTime(b)-began).Seconds()*1000/b.Elapsed().Seconds(), "cpu-ms/s")
+			})
 		})
 	}
 }

@@ -31,7 +31,7 @@ func TestConfigShowsLayersAndGoesBack(t *testing.T) {
 	v.get(config).ok("cluster log.retention.ms = 7200000 (2h) in force")
 	v.confirm(preview).ok("The change was saved", "topic 3600000 (1h) in force", "cluster log.retention.ms = 7200000 (2h) overridden", "static log.retention.hours = 100")
 	v.get(config + "/edit?key=retention.ms").ok("Preview removing it")
-	v.submit(config+"/preview?key=retention.ms", "unset", "true").ok("3600000 (1h) 7200000 (2h) inherited")
+	v.submit(config+"/preview?key=retention.ms", "unset", "true").ok("3600000 (1h) log.retention.ms = 7200000 (2h) inherited")
 	v.post("/api/v1"+config, `{"set":{"retention.ms":"5400000","max.message.bytes":"4096"}}`).ok()
 
 	v.get("/history").ok("log.retention.ms : not set → 7200000", "retention.ms : 3600000 (1h) → 5400000")
@@ -42,7 +42,8 @@ func TestConfigShowsLayersAndGoesBack(t *testing.T) {
 	v.confirm(v.get("/history/2/restore").ok("max.message.bytes 4096", "5400000 (1h 30m) 3600000 (1h)")).ok("restored", "topic 3600000")
 	v.get(config + "?q=max.message").ok().lacks("4096")
 	v.get("/history/2/restore").ok("like that already")
-	v.confirm(v.get("/history/2/restore?undo=true").ok("3600000 (1h) 7200000 (2h) inherited")).ok("cluster log.retention.ms = 7200000 (2h) in force")
+	v.confirm(v.get("/history/2/restore?undo=true").ok("3600000 (1h) log.retention.ms = 7200000 (2h) inherited")).ok("cluster log.retention.ms = 7200000 (2h) in force")
+	v.submit("/config/preview?key=log.retention.ms", "unset", "true").ok("log.retention.hours = 100 inherited")
 	v.get("/history/99/restore").want(http.StatusNotFound, "no change")
 }
 

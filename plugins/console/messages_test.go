@@ -93,10 +93,10 @@ func TestPagesShowEachRecordOnceAndInOrder(t *testing.T) {
 	v.shows("/api/v1/topics/log/cleanup/jobs/"+job.ID, `"done":true,"finished"`)
 	last := map[string]*kgo.Record{}
 	for _, r := range all {
-		last[fmt.Sprint(r.Partition, r.Key)] = r
+		last[fmt.Sprint(r.Partition, string(r.Key))] = r
 	}
 	for _, from := range []string{"from=newest", "from=oldest"} {
-		compare(from+"&limit=11", func(r *kgo.Record) bool { return last[fmt.Sprint(r.Partition, r.Key)] == r })
+		compare(from+"&limit=11", func(r *kgo.Record) bool { return last[fmt.Sprint(r.Partition, string(r.Key))] == r })
 	}
 
 	for query, complaint := range map[string]string{

@@ -130,15 +130,18 @@ func (b *tab) inspect(name string) {
 	b.want(`[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].filter(e => !e.labels.length && !e.ariaLabel).map(e => e.name)`, "")
 	b.want(`[...document.querySelectorAll("a, button")].filter(e => !e.textContent.trim()).map(e => e.outerHTML)`, "")
 	b.want(`performance.getEntriesByType("resource").map(e => e.name).filter(url => !url.startsWith(location.origin))`, "")
-	for _, view := range []struct {
-		name, theme string
-		width       int64
-	}{{"narrow", "light", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-		b.resize(view.width, 800)
-		b.want(`document.documentElement.scrollWidth`, fmt.Sprint(view.width))
+	for _, width := range []int64{390, 1280} {
+		b.resize(width, 800)
+		b.want(`document.documentElement.scrollWidth`, fmt.Sprint(width))
 		if *shots != "" {
-			b.ask(fmt.Sprintf("scrollTo(0, 0), document.documentElement.dataset.theme = %q", view.theme))
-			fixture.Check(b, os.WriteFile(filepath.Join(*shots, name+"-"+view.name+".png"), run(b, chromedp.FullScreenshot(100)), 0o644))
+			b.photograph(fmt.Sprint(name, "-", width))
 		}
+	}
+}
+
+func (b *tab) photograph(name string) {
+	for _, theme := range []string{"dark", "light"} {
+		b.ask(fmt.Sprintf("(scrollTo(0, 0), document.documentElement.dataset.theme = %q)", theme))
+		fixture.Check(b, os.WriteFile(filepath.Join(*shots, name+"-"+theme+".png"), run(b, chromedp.FullScreenshot(100)), 0o644))
 	}
 }

@@ -70,7 +70,7 @@ func worksByKeyboard(b *tab) {
 }
 
 func keepsItsTheme(b *tab) {
-	const background = `getComputedStyle(document.body).backgroundColor`
+	const background = `getComputedStyle(document.querySelector(".card")).backgroundColor`
 	b.open("/topics")
 	light := b.ask(background)
 	b.click("#theme")

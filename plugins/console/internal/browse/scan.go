@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/plugins/console/internal/client"
+	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
 // The bounds of one page.
@@ -163,7 +164,7 @@ func (s *scan) feed(ctx context.Context) error {
 		for _, l := range lanes {
 			reply := replies[l.Index]
 			if reply.ErrorCode == kerr.TopicAuthorizationFailed.Code {
-				return client.Refuse(kerr.TopicAuthorizationFailed, "You lack the right to read topic %s.", s.topic.Name)
+				return api.Errorf(kerr.TopicAuthorizationFailed, "You lack the right to read topic %s.", s.topic.Name)
 			}
 			err := cmp.Or(failed, client.Check(reply.ErrorCode, nil))
 			if err == nil && l == lanes[0] && len(reply.RecordBatches) == 0 {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/klamm/klamm/plugins/console/internal/client"
+	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage/batch"
 )
 
@@ -62,5 +63,5 @@ func Record(ctx context.Context, c *client.Client, topic client.Topic, partition
 			}
 		}
 	}
-	return batch.Record{}, client.Refuse(kerr.UnknownTopicOrPartition, "Partition %d has no record at offset %d. Cleanup may have removed it.", partition, offset)
+	return batch.Record{}, api.Errorf(kerr.UnknownTopicOrPartition, "Partition %d has no record at offset %d. Cleanup may have removed it.", partition, offset)
 }

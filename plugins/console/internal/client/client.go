@@ -3,7 +3,6 @@
 package client
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -51,22 +50,10 @@ func (c *Client) local() kmsg.Requestor { return c.kafka.SeedBrokers()[0] }
 // Broker returns the way to one broker.
 func (c *Client) Broker(id int32) kmsg.Requestor { return c.kafka.Broker(int(id)) }
 
-// A Refusal is an error with a Kafka code and a message for people.
-type Refusal struct {
-	Code    *kerr.Error
-	Message string
-}
-
-func (r *Refusal) Error() string { return r.Message }
-func (r *Refusal) Unwrap() error { return r.Code }
-
-// Refuse returns a [Refusal].
-func Refuse(code *kerr.Error, format string, args ...any) error {
-	return &Refusal{code, fmt.Sprintf(format, args...)}
-}
-
 // Invalid is the error for input that can't be used.
-func Invalid(format string, args ...any) error { return Refuse(kerr.InvalidRequest, format, args...) }
+func Invalid(format string, args ...any) error {
+	return api.Errorf(kerr.InvalidRequest, format, args...)
+}
 
 // Check returns the error of a reply's code and message, or nil.
 func Check(code int16, message *string) error {
@@ -75,7 +62,7 @@ func Check(code int16, message *string) error {
 	case known == nil:
 		return nil
 	case message != nil && *message != "":
-		return &Refusal{known, *message}
+		return api.Errorf(known, "%s", *message)
 	}
-	return &Refusal{known, known.Description}
+	return api.Errorf(known, "%s", known.Description)
 }

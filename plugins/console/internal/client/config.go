@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/configwire"
+	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/sdk"
 )
 
@@ -190,7 +191,7 @@ func (c *Client) History(ctx context.Context) ([]configwire.Revision, error) {
 func answerOf(tags *kmsg.Tags) (configwire.Response, error) {
 	answer, ok := configwire.Get[configwire.Response](tags)
 	if !ok {
-		return answer, Refuse(kerr.UnsupportedVersion, "That broker does not run Klamm.")
+		return answer, api.Errorf(kerr.UnsupportedVersion, "That broker does not run Klamm.")
 	}
 	return answer, Check(answer.ErrorCode, &answer.ErrorMessage)
 }

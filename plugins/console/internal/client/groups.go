@@ -14,6 +14,7 @@ import (
 
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/lag"
+	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage"
 )
 
@@ -112,7 +113,7 @@ func (c *Client) Group(ctx context.Context, id string) (Group, error) {
 	case err == nil && len(groups) == 1:
 		return groups[0], nil
 	case err == nil, errors.Is(err, kerr.GroupIDNotFound):
-		return Group{}, Refuse(kerr.GroupIDNotFound, "There is no group %.300q.", id)
+		return Group{}, api.Errorf(kerr.GroupIDNotFound, "There is no group %.300q.", id)
 	}
 	return Group{}, fmt.Errorf("ask broker %d, the group's coordinator: %w", coordinator.NodeID, err)
 }
@@ -203,5 +204,5 @@ func (c *Client) DeleteGroup(ctx context.Context, id string) error {
 }
 
 func hasMembers(group string) error {
-	return Refuse(kerr.NonEmptyGroup, "Group %.300q has members. Stop its consumers first.", group)
+	return api.Errorf(kerr.NonEmptyGroup, "Group %.300q has members. Stop its consumers first.", group)
 }

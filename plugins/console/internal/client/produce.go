@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage/batch"
 )
 
@@ -45,7 +46,7 @@ func (c *Client) Produce(ctx context.Context, t Topic, r NewRecord, now time.Tim
 		return Produced{}, err
 	}
 	if p.Offline() {
-		return Produced{}, Refuse(kerr.LeaderNotAvailable, "Partition %d has no leader.", p.Index)
+		return Produced{}, api.Errorf(kerr.LeaderNotAvailable, "Partition %d has no leader.", p.Index)
 	}
 	req := kmsg.NewPtrProduceRequest()
 	req.Acks = -1

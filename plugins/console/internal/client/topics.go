@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/storage"
 )
 
@@ -43,7 +44,7 @@ func (p Partition) InSync(broker int32) bool { return slices.Contains(p.ISR, bro
 // Partition returns the partition with a number that a user gave.
 func (t Topic) Partition(index int32) (Partition, error) {
 	if index < 0 || int(index) >= len(t.Partitions) {
-		return Partition{}, Refuse(kerr.UnknownTopicOrPartition, "Topic %s has no partition %d. Its last is %d.", t.Name, index, len(t.Partitions)-1)
+		return Partition{}, api.Errorf(kerr.UnknownTopicOrPartition, "Topic %s has no partition %d. Its last is %d.", t.Name, index, len(t.Partitions)-1)
 	}
 	return t.Partitions[index], nil
 }
@@ -78,7 +79,7 @@ func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
 	}
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.InvalidTopicException):
-		return Topic{}, Refuse(kerr.UnknownTopicOrPartition, "There is no topic %.300q.", name)
+		return Topic{}, api.Errorf(kerr.UnknownTopicOrPartition, "There is no topic %.300q.", name)
 	case err != nil:
 		return Topic{}, err
 	}
@@ -126,7 +127,7 @@ func (c *Client) offsets(ctx context.Context, topic string, partitions []Partiti
 	defer cancel()
 	found, led := make(map[int32]Found, len(partitions)), map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
 	for _, p := range partitions {
-		found[p.Index] = Found{-1, Refuse(kerr.LeaderNotAvailable, "it has no leader")}
+		found[p.Index] = Found{-1, api.Errorf(kerr.LeaderNotAvailable, "it has no leader")}
 		if !p.Offline() {
 			row := kmsg.NewListOffsetsRequestTopicPartition()
 			row.Partition, row.Timestamp = p.Index, int64(seek)
@@ -147,7 +148,7 @@ func (c *Client) offsets(ctx context.Context, topic string, partitions []Partiti
 			defer mu.Unlock()
 			if err != nil {
 				for _, row := range rows {
-					found[row.Partition] = Found{-1, Refuse(kerr.BrokerNotAvailable, "broker %d did not answer: %v", leader, err)}
+					found[row.Partition] = Found{-1, api.Errorf(kerr.BrokerNotAvailable, "broker %d did not answer: %v", leader, err)}
 				}
 				return
 			}

@@ -89,11 +89,11 @@ func newChart(title string, t sample.Timeline, u unit, series ...values) chart {
 		c.Lines = append(c.Lines, l)
 	}
 	for i := range steps {
-		text := clock(float64(i))
+		parts := []string{clock(float64(i))}
 		for _, s := range series {
-			text += fmt.Sprintf(" · %s %s", s.name, reading(s.values[i]))
+			parts = append(parts, s.name+" "+reading(s.values[i]))
 		}
-		c.Readings = append(c.Readings, text)
+		c.Readings = append(c.Readings, strings.Join(parts, " · "))
 	}
 	return c
 }

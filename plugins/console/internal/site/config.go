@@ -143,11 +143,13 @@ type preview struct {
 
 // A change has the values in force before and after. With Unset, the key leaves the entity and New is what it inherits.
 type change struct {
-	Name   string  `json:"name"`
-	Old    *string `json:"old"`
-	New    *string `json:"new"`
-	Unset  bool    `json:"unset,omitempty"`
-	Secret bool    `json:"secret,omitempty"`
+	Name  string  `json:"name"`
+	Old   *string `json:"old"`
+	New   *string `json:"new"`
+	Unset bool    `json:"unset,omitempty"`
+	// InheritedFrom is the key that then gives the value. It may count in another unit.
+	InheritedFrom string `json:"inherited_from,omitempty"`
+	Secret        bool   `json:"secret,omitempty"`
 }
 
 // Unpreviewed reports whether the change bears on the cleanup of topics, and has no figures for that.
@@ -179,7 +181,8 @@ func newPreview(r *request, e sdk.Entity, settings []client.Setting, edit client
 		s, _ := find(settings, key)
 		c := change{Name: key, Old: s.Value, Secret: s.Secret}
 		if value, set := edit.Set[key]; !set {
-			c.New, c.Unset = inherited(s), true
+			layer := inherited(s)
+			c.New, c.Unset, c.InheritedFrom = layer.Value, true, layer.Name
 		} else if !s.Secret {
 			c.New = &value
 		}
@@ -191,15 +194,16 @@ func newPreview(r *request, e sdk.Entity, settings []client.Setting, edit client
 	return p
 }
 
-// inherited returns a key's value once it is taken off the entity.
-func inherited(s client.Setting) *string {
-	switch {
-	case !s.Own:
-		return s.Value
-	case len(s.Layers) > 1:
-		return s.Layers[1].Value
+// inherited returns the layer that is in force once a key is taken off the entity.
+func inherited(s client.Setting) client.Layer {
+	layers := s.Layers
+	if i := slices.IndexFunc(layers, func(l client.Layer) bool { return l.Name == s.Name }); s.Own && i >= 0 {
+		layers = slices.Delete(slices.Clone(layers), i, i+1)
 	}
-	return nil
+	if len(layers) == 0 {
+		return client.Layer{}
+	}
+	return layers[0]
 }
 
 type saved struct {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/configwire"
@@ -30,11 +31,11 @@ type revision = configwire.Revision
 
 var revisionColumns = columns[revision]{
 	text: func(r revision) string {
-		text := fmt.Sprint(r.Entity, " ", r.Principal, " ", r.Note)
+		words := []string{r.Entity.String(), r.Principal, r.Note}
 		for _, key := range r.Keys {
-			text += " " + key.Name
+			words = append(words, key.Name)
 		}
-		return text
+		return strings.Join(words, " ")
 	},
 	usual: "-number",
 	sorts: map[string]func(a, b revision) int{

@@ -18,6 +18,8 @@ import (
 
 const (
 	explainRoute = "GET /api/v1/topics/{topic}/cleanup"
+	// surveyedPartitions is the size of topic up to which the page looks at every partition unasked.
+	surveyedPartitions = 500
 	// previewWait bounds how long a preview waits for the replicas' dry runs.
 	previewWait = 20 * time.Second
 )
@@ -29,7 +31,8 @@ func (s *site) addSegments() {
 
 type segmentsView struct {
 	Policies []string
-	// Findings are those of the whole topic.
+	// Findings and Erasure are those of the whole topic, if that was Surveyed.
+	Surveyed          bool
 	Findings          []report.Finding
 	Erasure           *report.Erasure
 	Index, Partitions int
@@ -52,16 +55,15 @@ var segmentColumns = columns[block]{
 
 func cleanupPath(topic string) string { return apiPrefix + "/topics/" + topic + "/cleanup" }
 
-// explain returns a partition's replicas with their segments, the leader first.
-func explain(r *request, topic string, partition int32) ([]report.Replica, error) {
-	var e report.Explanation
+// explain returns one partition's replicas with their segments, the leader first.
+func explain(r *request, topic string, partition int32) (e report.Explanation, replicas []report.Replica, err error) {
 	if err := r.Do(http.MethodGet, link(cleanupPath(topic), "partition", fmt.Sprint(partition)), nil, &e); err != nil {
-		return nil, err
+		return e, nil, err
 	}
 	if len(e.Partitions) != 1 || len(e.Partitions[0].Replicas) == 0 {
-		return nil, web.Errorf(http.StatusServiceUnavailable, "no replica of partition %d is known", partition)
+		return e, nil, web.Errorf(http.StatusServiceUnavailable, "no replica of partition %d is known", partition)
 	}
-	return e.Partitions[0].Replicas, nil
+	return e, e.Partitions[0].Replicas, nil
 }
 
 func loadSegments(r *request) (v segmentsView, err error) {
@@ -76,16 +78,21 @@ func loadSegments(r *request) (v segmentsView, err error) {
 	if err != nil {
 		return v, err
 	}
-	var whole report.Explanation
+	var one, whole report.Explanation
 	var failed error
+	v.Surveyed = len(t.Partitions) <= surveyedPartitions || r.form.flag("survey")
 	together(
-		func() { v.Replicas, err = explain(r, t.Name, p.Index) },
-		func() { failed = r.Do(http.MethodGet, cleanupPath(t.Name), nil, &whole) },
+		func() { one, v.Replicas, err = explain(r, t.Name, p.Index) },
+		func() {
+			if v.Surveyed {
+				failed = r.Do(http.MethodGet, cleanupPath(t.Name), nil, &whole)
+			}
+		},
 	)
 	if err = cmp.Or(err, failed); err != nil {
 		return v, err
 	}
-	v.Policies, v.Findings, v.Erasure, v.Index, v.Partitions = whole.Policies, whole.Summary, whole.Erasure, int(p.Index), len(t.Partitions)
+	v.Policies, v.Findings, v.Erasure, v.Index, v.Partitions = one.Policies, whole.Summary, whole.Erasure, int(p.Index), len(t.Partitions)
 	broker := int32(r.form.number("broker", -1, 0, math.MaxInt32))
 	v.Replica = v.Replicas[max(slices.IndexFunc(v.Replicas, func(c report.Replica) bool { return c.Broker == broker }), 0)]
 	v.Picture = newPicture(v.Replica)
@@ -127,7 +134,7 @@ func previewCleanup(r *request, topic string, edit client.Edit) *cleanupPreview 
 	if most == 0 {
 		return p
 	}
-	replicas, _ := explain(r, topic, p.Worst.Partition) // The figures stand without the picture.
+	_, replicas, _ := explain(r, topic, p.Worst.Partition) // The figures stand without the picture.
 	if i := slices.IndexFunc(replicas, func(c report.Replica) bool { return c.Broker == p.Worst.Broker }); i >= 0 {
 		p.Picture = new(newOutlook(replicas[i], p.Worst.Passes))
 	}
