@@ -2,10 +2,16 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop cluster fuzz bench clean
+.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop cluster fuzz bench dist clean
 
 ARGS ?=
 FUZZTIME ?= 10s
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+
+# Tests, composed builds and releases then share one compiled copy of each library.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 GOLANGCI_VERSION := 2.15.0
 GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
@@ -20,7 +26,7 @@ CRATES := sdk/rust examples/plugins/scratch-rust
 tests_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=.cache --exclude-dir=testdata '$(1)' .)))
 
 build:
-	CGO_ENABLED=0 go build -o bin/klamm ./cmd/klamm
+	go build -o bin/klamm ./cmd/klamm
 
 run: build
 	bin/klamm serve $(ARGS)
@@ -30,7 +36,7 @@ test:
 	go test -count=1 $(ARGS) ./...
 
 race:
-	go test -count=1 -race $(ARGS) ./...
+	CGO_ENABLED=1 go test -count=1 -race $(ARGS) ./...
 
 lint: lint-go lint-clients lint-rust
 
@@ -39,7 +45,7 @@ lint-go: $(GOLANGCI)
 	go mod tidy -diff
 
 lint-clients: $(PYTHON)/installed $(NODE)/installed
-	$(PYTHON)/bin/shellcheck .ci/run
+	$(PYTHON)/bin/shellcheck .ci/run packaging/dist packaging/postinst packaging/prerm
 	$(PYTHON)/bin/ruff check $(CLIENTS)
 	$(PYTHON)/bin/ruff format --check $(CLIENTS)/*.py
 	$(PYTHON)/bin/mypy --config-file $(CLIENTS)/pyproject.toml $(CLIENTS)/*.py
@@ -78,8 +84,11 @@ fuzz:
 bench:
 	go run ./tests/bench $(ARGS)
 
+dist:
+	packaging/dist $(DIST) $(PLATFORMS)
+
 clean:
-	rm -rf bin .cache $(NODE)
+	rm -rf bin dist .cache $(NODE)
 
 $(GOLANGCI):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)

@@ -61,7 +61,7 @@ func inOrderOfNeeds(modules []Module) ([]Module, error) {
 		case placed[name]:
 			return nil
 		case byName[name] == nil:
-			return fmt.Errorf("module %q needs module %q: add it to main.go", neededBy[len(neededBy)-1], name)
+			return fmt.Errorf("module %q needs module %q: add it to main.go or by `klamm build --with %[2]s`, or leave %[1]q out", neededBy[len(neededBy)-1], name)
 		case slices.Contains(neededBy, name):
 			return fmt.Errorf("modules need each other in a circle: %s -> %s", strings.Join(neededBy, " -> "), name)
 		}

@@ -45,7 +45,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer, modules [
 	root := &cobra.Command{
 		Use:           "klamm",
 		Short:         "A Kafka-compatible broker, and the tools to run it",
-		Version:       version(),
+		Version:       stamp(modulePath).Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -65,7 +65,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer, modules [
 		}
 	}
 	for _, cmd := range root.Commands() {
-		cmd.Version = version()
+		cmd.Version = stamp(modulePath).Version
 	}
 	args, err := arguments(root, argv)
 	if err == nil {

@@ -24,11 +24,11 @@ type versions struct {
 	Version  string    `json:"version"`
 	Go       string    `json:"go"`
 	Platform string    `json:"platform"`
-	Modules  []version `json:"modules"`
-	Plugins  []version `json:"plugins"`
+	Modules  []component `json:"modules"`
+	Plugins  []component `json:"plugins"`
 }
 
-type version struct {
+type component struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	// From is the Go module of a module that is not Klamm's own.
@@ -51,7 +51,7 @@ func versionCommand(modules []kernel.Module) *cobra.Command {
 			}
 			out := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintf(out, "klamm %s (%s, %s)\n", v.Version, v.Go, v.Platform)
-			for i, list := range [][]version{v.Modules, v.Plugins} {
+			for i, list := range [][]component{v.Modules, v.Plugins} {
 				fmt.Fprintf(out, "\n%s:\n", [...]string{"modules", "plugins"}[i])
 				for _, entry := range list {
 					fmt.Fprintf(out, "  %s\t%s\n", entry.Name, strings.TrimSpace(entry.Version+" "+entry.From))
@@ -69,7 +69,7 @@ func versionsOf(modules []kernel.Module) versions {
 	for _, m := range modules {
 		manifest := m.Manifest()
 		for _, p := range manifest.Plugins {
-			v.Plugins = append(v.Plugins, version{Name: p.Name, Version: p.Version})
+			v.Plugins = append(v.Plugins, component{Name: p.Name, Version: p.Version})
 		}
 		if pkg := reflect.Indirect(reflect.ValueOf(m)).Type().PkgPath(); pkg != modulePath+"/kernel" { // Or it only carries a plugin.
 			entry := stamp(pkg)
@@ -81,7 +81,7 @@ func versionsOf(modules []kernel.Module) versions {
 }
 
 // stamp returns what the go command has recorded of the Go module that a package is in.
-func stamp(pkg string) version {
+func stamp(pkg string) component {
 	var found debug.Module
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range slices.Concat(build.Deps, []*debug.Module{&build.Main}) {
@@ -93,5 +93,5 @@ func stamp(pkg string) version {
 	if found.Path == modulePath {
 		found.Path = ""
 	}
-	return version{Version: cmp.Or(found.Version, "(devel)"), From: found.Path}
+	return component{Version: cmp.Or(found.Version, "(devel)"), From: found.Path}
 }

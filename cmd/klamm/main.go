@@ -1,4 +1,4 @@
-// Command klamm is the standard build of Klamm. To compose your own, copy this file and edit the list.
+// Command klamm is the standard build of Klamm. To compose your own, use klamm build, or copy this file and edit the list.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/plugins/backends/etcd"
 	"github.com/klamm/klamm/plugins/backends/memory"
 	"github.com/klamm/klamm/plugins/backends/zookeeper"
+	"github.com/klamm/klamm/plugins/builder"
 	"github.com/klamm/klamm/plugins/cleanup/compact"
 	deletepolicy "github.com/klamm/klamm/plugins/cleanup/delete"
 	"github.com/klamm/klamm/plugins/cleanup/diskbudget"
@@ -56,6 +57,7 @@ func modules() []kernel.Module {
 		process.Module,
 		inspect.Module,
 		metrics.Module,
+		builder.Module,
 
 		kernel.Plugin(deletepolicy.Plugin),
 		kernel.Plugin(compact.Plugin),

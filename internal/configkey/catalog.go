@@ -126,7 +126,7 @@ func (c *Catalog) Changeable(e sdk.Entity, name string) (Spelling, error) {
 	key, known := c.Lookup(e.Kind, name)
 	broker := e.Kind == sdk.BrokerEntity
 	switch {
-	case !known && broker && kafkakeys.IsBroker(name):
+	case !known && broker && kafkakeys.IsBroker(name) && kafkakeys.Module(name) == "":
 		return key, Invalid(e).Because("Cannot update these configs dynamically: [%s]; this build of Klamm does not use that setting", Shown(name))
 	case !known:
 		return key, Invalid(e).Because("Unknown %s config name: %s%s", e.Kind, Shown(name), c.hint(e.Kind, name))
@@ -148,8 +148,16 @@ func Invalid(e sdk.Entity) refusal.Reason {
 	return refusal.InvalidRequest
 }
 
+// knows reports whether any kind of entity has the name.
+func (c *Catalog) knows(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.Names)), func(names map[string]Spelling) bool { return names[name].Definition != nil })
+}
+
 // hint ends the message about an unknown name.
 func (c *Catalog) hint(kind sdk.EntityKind, name string) string {
+	if module := kafkakeys.Module(name); module != "" && !c.knows(name) {
+		return fmt.Sprintf("; it belongs to %s, which this build lacks: `klamm build --with %[1]s` adds it", module)
+	}
 	for _, onBroker := range []string{name, "log." + name} {
 		switch key, ok := c.Names[sdk.BrokerEntity][onBroker]; {
 		case !ok || kind != sdk.TopicEntity || key.Topic == "":

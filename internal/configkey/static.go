@@ -30,6 +30,8 @@ func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ 
 		case kafkakeys.AsksForSecurity(s.Name, s.Value):
 			faults = append(faults, fmt.Sprintf("%s: this build of Klamm cannot enforce %s, and will not run as if it did%s; remove the setting to run without it",
 				s.Origin, Shown(s.Name), c.whyNot(s.Name)))
+		case kafkakeys.Module(s.Name) != "":
+			warnings = append(warnings, fmt.Sprintf("%s: %s has no effect%s", s.Origin, s.Name, c.hint(sdk.BrokerEntity, s.Name)))
 		case kafkakeys.IsBroker(s.Name):
 			ignored = append(ignored, s.Name)
 		case !strings.HasPrefix(s.Name, pluginPrefix):
@@ -52,7 +54,7 @@ func (c *Catalog) whyNot(name string) string {
 	case lack != "":
 		return ": Klamm has no " + lack
 	case !hasSecurity && !strings.HasPrefix(name, "zookeeper."):
-		return ": it lacks the security module"
+		return ": it lacks the security module, which `klamm build --with security` adds"
 	case !kafkakeys.IsBroker(name):
 		return strings.TrimSuffix(": it is no key of Kafka's"+c.hint(sdk.BrokerEntity, name), "?")
 	}
@@ -62,7 +64,7 @@ func (c *Catalog) whyNot(name string) string {
 // StrayPluginKeys returns the warnings that CheckStatic leaves out, because their plugins may yet be loaded.
 func (c *Catalog) StrayPluginKeys(static *configlayer.Static) (warnings []string) {
 	for _, s := range static.Winners() {
-		if _, known := c.Names[sdk.BrokerEntity][s.Name]; !known && strings.HasPrefix(s.Name, pluginPrefix) {
+		if _, known := c.Names[sdk.BrokerEntity][s.Name]; !known && strings.HasPrefix(s.Name, pluginPrefix) && kafkakeys.Module(s.Name) == "" {
 			warnings = append(warnings, c.unknown(s))
 		}
 	}
