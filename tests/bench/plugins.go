@@ -22,36 +22,40 @@ import (
 
 // The scenarios here compare Klamm with itself, so each round runs all sides back to back and records their ratio.
 
-// restartWith restarts the broker with just these plugins, and returns how long it took to be ready.
-func (t *trial) restartWith(ctx context.Context, wasm, processes []string) (time.Duration, error) {
+// restartWith restarts the broker with just these plugins, and returns what it took to be ready.
+func (t *trial) restartWith(ctx context.Context, wasm, processes []string) (round, error) {
 	module, executable := filepath.Join(t.dir, "guest.wasm"), filepath.Join(t.dir, "guest")
 	if _, err := os.Stat(module); err != nil {
 		code, err := wasmtest.Build(ctx, guests.Program)
 		if err = errors.Join(err, os.WriteFile(module, code, 0o644), wasmtest.BuildNative(ctx, guests.Program, executable)); err != nil {
-			return 0, err
+			return round{}, err
 		}
 	}
 	dir, err := os.MkdirTemp(t.dir, "plugins")
 	if err != nil {
-		return 0, err
+		return round{}, err
 	}
 	broker := t.brokers[0]
 	if err := errors.Join(guests.Link(module, dir, wasm...), guests.Link(executable, dir, processes...),
 		broker.Configure("plugin.dir="+dir), broker.Stop(ctx)); err != nil {
-		return 0, err
+		return round{}, err
 	}
 	syscall.Sync()
 	began := time.Now()
 	if err := broker.Start(ctx); err != nil {
-		return 0, err
+		return round{}, err
 	}
 	took := time.Since(began)
+	cpu, err := t.cpu()
+	if err != nil {
+		return round{}, err
+	}
 	for _, name := range append(wasm, processes...) { // A broker starts without a plugin that fails to load.
 		if _, err := t.command(ctx, "plugin", "list", name); err != nil {
-			return 0, err
+			return round{}, err
 		}
 	}
-	return took, nil
+	return round{elapsed: took, cpu: cpu}, nil
 }
 
 // command runs one of Klamm's commands against the broker.
@@ -68,7 +72,7 @@ func startWithWASM(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	t.recordTime("Start with a new WASM plugin", "until ready", bar{}, first)
+	t.recordTime("Start with a new WASM plugin", "until ready", bar{}, first.elapsed)
 	for range t.rounds {
 		without, err := t.restartWith(ctx, nil, nil)
 		if err != nil {
@@ -78,7 +82,8 @@ func startWithWASM(ctx context.Context, t *trial) error {
 		if err != nil {
 			return err
 		}
-		t.recordTime("Start with a cached WASM plugin", "more than without", under(100), with-without)
+		t.recordTime("Start with a cached WASM plugin", "more than without", under(100), with.elapsed-without.elapsed)
+		t.recordTime("Start with a cached WASM plugin", "more of CPU", bar{}, with.cpu-without.cpu)
 	}
 	return nil
 }
