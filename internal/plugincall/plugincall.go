@@ -47,6 +47,7 @@ func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) 
 
 	done, err := make(chan struct{}), errors.New("it ended its goroutine")
 	go func() {
+		growStack(0)
 		defer close(done)
 		defer func() {
 			if p := recover(); p != nil {
@@ -68,4 +69,13 @@ func (c *Caller) Call(ctx context.Context, subject any, f func(context.Context) 
 		c.stuck.Store(subject, done)
 		return errLate(allowed)
 	}
+}
+
+// growStack gives a new goroutine the stack that a call into WASM needs, while there is one frame to move.
+// Growing step by step was nearly a tenth of the broker's work for a small batch under a produce check.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [8 << 10]byte
+	return frame[i]
 }

@@ -45,8 +45,9 @@ func (v *view) each(b batch.View, needs sdk.Fields, show func([]sdk.Record) erro
 			}
 			v.records, v.headers, size = v.records[:0], v.headers[:0], 0
 		}
-		v.records = append(v.records, sdk.Record{Offset: r.Offset, Timestamp: r.Timestamp, Keyless: r.Key == nil, Tombstone: r.Value == nil})
+		v.records = append(v.records, sdk.Record{})
 		shown := &v.records[len(v.records)-1]
+		shown.Offset, shown.Timestamp, shown.Keyless, shown.Tombstone = r.Offset, r.Timestamp, r.Key == nil, r.Value == nil
 		if needs&sdk.NeedKey != 0 {
 			shown.Key, size = r.Key, size+len(r.Key)
 		}
