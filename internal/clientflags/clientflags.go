@@ -33,6 +33,7 @@ type Flags struct {
 	servers, file            string
 	zooKeeper, zooKeeperFile string
 	properties               []string
+	timeout                  time.Duration
 }
 
 // Add declares the flags on cmd and its subcommands.
@@ -54,6 +55,9 @@ func (f *Flags) Alias(old, name string) {
 	alias.Name, alias.Hidden = old, true
 	f.cmd.PersistentFlags().AddFlag(&alias)
 }
+
+// SetTimeout overrides default.api.timeout.ms, for a command that has a flag for it.
+func (f *Flags) SetTimeout(d time.Duration) { f.timeout = d }
 
 // Run calls do with a client that has reached a broker, and closes it afterwards. The context ends
 // after default.api.timeout.ms.
@@ -181,6 +185,7 @@ func (f *Flags) read() (s settings, err error) {
 		}
 		s.timeout = time.Duration(ms) * time.Millisecond
 	}
+	s.timeout = cmp.Or(f.timeout, s.timeout)
 	return s, nil
 }
 

@@ -6,6 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/plugins/tools/internal/election"
+	"github.com/klamm/klamm/plugins/tools/internal/groups"
+	"github.com/klamm/klamm/plugins/tools/internal/logdirs"
+	"github.com/klamm/klamm/plugins/tools/internal/offsets"
+	"github.com/klamm/klamm/plugins/tools/internal/reassign"
+	"github.com/klamm/klamm/plugins/tools/internal/topics"
 )
 
 // Module adds "klamm topics" and its like to the command line.
@@ -19,5 +25,13 @@ func (module) Open(*kernel.Host) error { return nil }
 
 // Commands returns the module's subcommands.
 func (module) Commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		topics.New(),
+		groups.New(),
+		offsets.Get(),
+		offsets.Delete(),
+		reassign.New(),
+		election.New(),
+		logdirs.New(),
+	}
 }
