@@ -66,7 +66,6 @@ type frame struct {
 	Title, Section         string
 	Notice, Refusal        string
 	Broker                 int32
-	Cluster                string
 	HasCleanup, HasPlugins bool
 	Now                    time.Time
 
@@ -104,7 +103,7 @@ func (f frame) Ago(millis int64) string { return human.Relative(millis, f.Now.Un
 func (s *site) frame(c *web.Call, l look, data any) frame {
 	f := frame{
 		Data: data, Title: l.title, Section: l.section, Notice: notices[c.Request.URL.Query().Get(noticeField)],
-		Broker: int32(s.host.ID()), Cluster: s.host.Image().ClusterID, Now: s.host.Now(), call: c,
+		Broker: int32(s.host.ID()), Now: s.host.Now(), call: c,
 		HasCleanup: s.router.Has(explainRoute), HasPlugins: s.router.Has(pluginsRoute),
 	}
 	if name := cmp.Or(f.Topic(), c.Request.PathValue("broker"), c.Request.PathValue("plugin"), c.Request.URL.Query().Get("id")); name != "" {
