@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -14,8 +15,9 @@ const (
 	transactionRecords = 2
 )
 
-// transact has each of so many producers commit small transactions, one after the other. They are whole clients with
-// their defaults, which speak the newest transaction protocol that a broker offers.
+// transact has each of so many producers commit small transactions, one after the other. They are whole clients,
+// which speak the newest transaction protocol that a broker offers. They retry at once: by default a single refusal
+// would cost seconds, and the figure would be the client's.
 func transact(producers int) load {
 	return func(ctx context.Context, t *trial) (round, error) {
 		tp, err := t.createTopic(ctx, transactionPartitions)
@@ -25,7 +27,8 @@ func transact(producers int) load {
 		all, clients := make([]*transactor, producers), make([]client, producers)
 		for i := range all {
 			client, err := kgo.NewClient(kgo.SeedBrokers(tp.anyAddr()), kgo.TransactionalID(fmt.Sprint(tp.name, "-", i)), kgo.DefaultProduceTopic(tp.name),
-				kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))
+				kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+				kgo.MetadataMinAge(10*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
 			if err != nil {
 				return round{}, err
 			}
