@@ -138,6 +138,10 @@ func (l *Log) learn(seg *segment, b batch.View, nowMillis int64) {
 	if aborted, ok := l.producers.apply(b, nowMillis); ok {
 		seg.noteAbort(aborted)
 	}
+	if forgotten := l.producers.thin(); forgotten > 0 {
+		l.store.logger.Warn("a partition has too many producers, so it forgets the quietest, and would not recognize their retries: "+
+			"reuse producers, or lower producer.id.expiration.ms", "partition", l.id, "forgotten", forgotten, "limit", maxIdleProducers)
+	}
 }
 
 // rollBack removes what a failed write has left behind the last batch.

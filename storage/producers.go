@@ -10,8 +10,12 @@ import (
 	"github.com/klamm/klamm/storage/batch"
 )
 
-// keptBatches is the most that a Kafka client has in flight to one partition.
-const keptBatches = 5
+const (
+	// keptBatches is the most that a Kafka client has in flight to one partition.
+	keptBatches = 5
+	// maxIdleProducers bounds those of a log that have no transaction open, since a client can make ids up.
+	maxIdleProducers = 100_000
+)
 
 // producers is what a log's batches say about their idempotent and transactional writers. The zero value is empty.
 type producers struct {
@@ -20,7 +24,7 @@ type producers struct {
 	// The transactions whose markers may not be replicated yet. Both fields rise: one that begins after a later
 	// one can't matter for the last stable offset.
 	closing []closedTxn
-	// forgottenMarkers is the highest markersBelow of the producers that have expired.
+	// forgottenMarkers is the highest markersBelow of the producers that are forgotten.
 	forgottenMarkers Offset
 }
 
@@ -197,12 +201,43 @@ func (ps *producers) lastStable(highWatermark Offset) Offset {
 
 // expire forgets the producers that have written nothing since a time, unless they have a transaction open.
 func (ps *producers) expire(before time.Time) {
-	maps.DeleteFunc(ps.byID, func(_ int64, p *producer) bool {
-		expired := p.txnStart == NoOffset && p.seen < before.UnixMilli()
-		if expired {
-			ps.forgottenMarkers = max(ps.forgottenMarkers, p.markersBelow)
+	ps.forget(func(p *producer) bool { return p.seen < before.UnixMilli() })
+}
+
+// thin keeps to maxIdleProducers, and returns how many it has forgotten: the quarter whose last writes lie furthest
+// back. That goes by offset, since a producer chooses its timestamps.
+func (ps *producers) thin() int {
+	before := len(ps.byID)
+	if before-len(ps.open) <= maxIdleProducers {
+		return 0
+	}
+	ends := make([]Offset, 0, before)
+	for _, p := range ps.byID {
+		if p.txnStart == NoOffset {
+			ends = append(ends, p.end())
 		}
-		return expired
+	}
+	slices.Sort(ends)
+	ps.forget(func(p *producer) bool { return p.end() <= ends[len(ends)/4] })
+	return before - len(ps.byID)
+}
+
+// end is the offset behind the producer's last batch or marker.
+func (p *producer) end() Offset {
+	if n := len(p.batches); n > 0 {
+		return max(p.markersBelow, p.batches[n-1].lastOffset+1)
+	}
+	return p.markersBelow
+}
+
+// forget spares the producers that have a transaction open.
+func (ps *producers) forget(doomed func(*producer) bool) {
+	maps.DeleteFunc(ps.byID, func(_ int64, p *producer) bool {
+		if p.txnStart != NoOffset || !doomed(p) {
+			return false
+		}
+		ps.forgottenMarkers = max(ps.forgottenMarkers, p.markersBelow)
+		return true
 	})
 	if len(ps.byID) == 0 {
 		ps.byID = nil // A map never shrinks.

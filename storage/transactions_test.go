@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,4 +46,22 @@ func TestACommittedReadListsTheAbortsOfItsRecordsAndFewOthers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFloodOfProducersDisplacesTheQuietestThatHaveNoTransaction(t *testing.T) {
+	f := newFixture(t, large)
+	const open, busy, limit = 0, 1, 100_000
+	f.add(transactional(open, 0))
+	f.add(idempotent(busy, 0, 0))
+	for id := range int64(limit) {
+		if id == limit/2 {
+			f.add(idempotent(busy, 0, 2))
+		}
+		f.add(batch.Build(batch.BuildOptions{Producer: &batch.Producer{ID: 2 + id}}, batch.Record{}))
+	}
+	want(t, "the number of producers", len(f.Producers()), 1+limit*3/4)
+	want(t, "the open transaction's start", f.Producer(open).TxnStart, 0)
+	want(t, "that a busy producer's retry is recognized", f.add(idempotent(busy, 0, 2)).Duplicate, true)
+	want(t, "the quietest producer's epoch", f.Producer(2).Epoch, -1)
+	want(t, "the warnings", strings.Count(f.logged.String(), "too many producers"), 1)
 }

@@ -45,7 +45,8 @@ func TestAWriteOutsideItsTransactionIsRefused(t *testing.T) {
 	}
 }
 
-// A stall is an authorizer that holds up a request of a broker, at the moment when it is handled.
+// A stall is an authorizer that holds up a broker's request to broker 1, at the moment when it is handled.
+// That one is the controller, so it gets no commands.
 type stall struct {
 	mu               sync.Mutex
 	reached, release chan struct{}
@@ -54,12 +55,17 @@ type stall struct {
 func (*stall) Manifest() kernel.Manifest { return kernel.Manifest{Name: "stall"} }
 
 func (s *stall) Open(h *kernel.Host) error {
-	h.SetAuthorizer(s)
+	h.SetAuthorizer(stalling{s, h})
 	return nil
 }
 
-func (s *stall) Allows(a kernel.Access) bool {
-	if a.Operation == kernel.ClusterAction {
+type stalling struct {
+	*stall
+	host *kernel.Host
+}
+
+func (s stalling) Allows(a kernel.Access) bool {
+	if a.Operation == kernel.ClusterAction && s.host.ID() == 1 {
 		s.mu.Lock()
 		reached, release := s.reached, s.release
 		s.reached = nil
@@ -88,6 +94,7 @@ func TestAMarkerShutsOutTheWriteThatIsBeingVerified(t *testing.T) {
 	t.Parallel()
 	var s stall
 	c := startUnreplicated(t, &s)
+	c.topic(stateTopic, 1)
 	p := c.producer("id")
 	orders := c.topic("orders", c.elsewhere().ID)
 	check(t, p.add(orders))

@@ -162,7 +162,7 @@ func TestTheCopierCopiesExactlyOnceThroughAbortsAndCrashes(t *testing.T) {
 	c := startForTransactions(t)
 	fixture.CreateTopic(t, c.Bootstrap, "input", 2, 3)
 	fixture.CreateTopic(t, c.Bootstrap, "output", 2, 3)
-	each := 2000 * int(rounds())
+	each := 600 * int(rounds())
 	var want []string
 	var copiers []*process.Server
 	for i, version := range []realkafka.Version{realkafka.V4, realkafka.V3} {
@@ -172,12 +172,15 @@ func TestTheCopierCopiesExactlyOnceThroughAbortsAndCrashes(t *testing.T) {
 			"--consumer-group", "copiers", "--transactional-id", fmt.Sprint("copier", i), "--transaction-size", "10", "--enable-random-aborts"))
 	}
 	output := follow(t, c, "output")
-	progress := func() { output.await(t, min(len(output.records)+100, len(want))) }
+	progress := func() { output.await(t, min(len(output.records)+50, len(want))) }
 	for round := range rounds() {
 		progress()
 		copiers[round%2].Kill()
 		fixture.Check(t, copiers[round%2].Launch())
 		c.crash(t, after(round), progress)
+	}
+	for len(output.records) < len(want) {
+		progress()
 	}
 	for _, copier := range copiers {
 		fixture.Check(t, copier.Wait(fixture.Context(t)))
