@@ -27,6 +27,8 @@ type Caller struct {
 	Principal string
 	// ValidateOnly does everything but store the change.
 	ValidateOnly bool
+	// Warn, if not nil, is given the handlers' warnings about a change that they allow.
+	Warn func(string)
 }
 
 // NewTopic describes a topic either by its numbers, where -1 is the broker's default, or by its Assignment.
@@ -132,7 +134,7 @@ func (a *Admin) create(ctx context.Context, c Caller, t NewTopic, action sdk.Act
 func (a *Admin) review(ctx context.Context, c Caller, action sdk.Action, topic string, before, after sdk.EntityState) (map[string]string, error) {
 	return a.broker.config.ReviewTopic(ctx, sdk.Change{
 		Action: action, Entity: sdk.Entity{Kind: sdk.TopicEntity, Name: topic}, Principal: c.Principal, Before: before, After: after,
-	})
+	}, c.Warn)
 }
 
 // GrowTopic raises a topic's partitions to total. assignment, if given, places the new ones.

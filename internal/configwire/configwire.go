@@ -1,7 +1,8 @@
 // Package configwire is what Klamm adds to Kafka's config requests: the history, rollback, the
 // origin of each value, and warnings.
 //
-// It travels as JSON in one tagged field of DescribeConfigs v4 and IncrementalAlterConfigs v1.
+// It travels as JSON in one tagged field of DescribeConfigs v4 and IncrementalAlterConfigs v1 and, for
+// warnings, of CreateTopics, CreatePartitions and DeleteTopics.
 // Kafka skips a tagged field that it does not know, and Klamm sends this one only to a client that
 // sent it, so neither Kafka nor a standard client ever notices.
 package configwire

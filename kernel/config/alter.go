@@ -166,11 +166,7 @@ func (l *Live) tryAlter(ctx context.Context, a *attachment, c Change) error {
 		}
 		l.warn(c.Entity, warnings)
 	}
-	if c.Warn != nil {
-		for _, warning := range warnings {
-			c.Warn(warning)
-		}
-	}
+	tell(c.Warn, warnings)
 	return nil
 }
 

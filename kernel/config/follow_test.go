@@ -160,7 +160,7 @@ func TestTopicsComeAndGoWithoutNotifications(t *testing.T) {
 		for _, ms := range []string{"1000", "2000"} { // The second finds a node that was left behind.
 			reviewed := must(b.ReviewTopic(t.Context(), sdk.Change{
 				Action: sdk.CreateTopic, Entity: orders, After: sdk.EntityState{Config: sdk.Values{"retention.ms": ms}},
-			}))(t)
+			}, nil))(t)
 			must(c.session.Commit(t.Context(), must(b.CreateTopicOp(t.Context(), "orders", reviewed))(t)))(t)
 			check(t, b.LoadTopics(t.Context(), "orders"))
 			want(t, fmt.Sprint(b.retention().Milliseconds()), ms)

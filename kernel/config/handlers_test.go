@@ -57,7 +57,7 @@ func TestTopicChangesAreValidatedAndReviewed(t *testing.T) {
 			return v
 		}))
 		review := func(action sdk.Action, after sdk.EntityState) error {
-			_, err := b.ReviewTopic(t.Context(), sdk.Change{Action: action, Entity: orders, After: after})
+			_, err := b.ReviewTopic(t.Context(), sdk.Change{Action: action, Entity: orders, After: after}, nil)
 			return err
 		}
 		wantRefusal(t, review(sdk.CreateTopic, sdk.EntityState{Config: sdk.Values{"retention.ms": "x"}}), refusal.InvalidConfig)

@@ -15,8 +15,8 @@ import (
 
 // ReviewTopic validates the creation, growth or deletion of a topic, and asks the handlers about
 // it. The caller fills in the action, the entity, the principal, the sizes, and for a new topic
-// After.Config. It returns the config that a new topic is to be stored with.
-func (l *Live) ReviewTopic(ctx context.Context, c sdk.Change) (map[string]string, error) {
+// After.Config. It returns the config that a new topic is to be stored with. warn may be nil.
+func (l *Live) ReviewTopic(ctx context.Context, c sdk.Change, warn func(string)) (map[string]string, error) {
 	before := l.Current().Topic(c.Entity.Name).own
 	after := before
 	if creates(c.Action) {
@@ -27,7 +27,14 @@ func (l *Live) ReviewTopic(ctx context.Context, c sdk.Change) (map[string]string
 		return nil, err
 	}
 	l.warn(c.Entity, warnings)
+	tell(warn, warnings)
 	return config, nil
+}
+
+func tell(warn func(string), warnings []string) {
+	for i := 0; warn != nil && i < len(warnings); i++ {
+		warn(warnings[i])
+	}
 }
 
 func creates(a sdk.Action) bool { return a == sdk.CreateTopic || a == sdk.AutoCreateTopic }

@@ -13,11 +13,13 @@ import (
 
 func (s *service) createPartitions(c *api.Call, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) api.Completion {
 	return within(req.TimeoutMillis, func(ctx context.Context) {
+		var warned warnings
+		defer warned.answer(&req.UnknownTags, &resp.UnknownTags)
 		var changes []func(*metadata.Image) bool
 		for t, repeated := range firstOfEach(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 			err := errRepeatedName
 			if !repeated {
-				err = s.growTopic(ctx, c, t, req.ValidateOnly)
+				err = s.growTopic(ctx, c, warned.caller(c, req.ValidateOnly), t)
 			}
 			row := kmsg.CreatePartitionsResponseTopic{Topic: t.Topic}
 			row.ErrorCode, row.ErrorMessage = api.Explain(err)
@@ -33,7 +35,7 @@ func (s *service) createPartitions(c *api.Call, req *kmsg.CreatePartitionsReques
 	})
 }
 
-func (s *service) growTopic(ctx context.Context, c *api.Call, t kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
+func (s *service) growTopic(ctx context.Context, c *api.Call, caller kernel.Caller, t kmsg.CreatePartitionsRequestTopic) error {
 	if err := c.Authorize(api.Topic(kernel.Alter), t.Topic); err != nil {
 		return err
 	}
@@ -41,5 +43,5 @@ func (s *service) growTopic(ctx context.Context, c *api.Call, t kmsg.CreateParti
 	for _, a := range t.Assignment {
 		assignment = append(assignment, brokerIDs(a.Replicas))
 	}
-	return s.host.Admin().GrowTopic(ctx, kernel.Caller{Principal: c.Principal, ValidateOnly: validateOnly}, t.Topic, t.Count, assignment)
+	return s.host.Admin().GrowTopic(ctx, caller, t.Topic, t.Count, assignment)
 }

@@ -25,6 +25,8 @@ func (s *service) createTopics(c *api.Call, req *kmsg.CreateTopicsRequest, resp 
 		for _, t := range req.Topics {
 			partitions += max(int(t.NumPartitions), len(t.ReplicaAssignment), 1)
 		}
+		var warned warnings
+		defer warned.answer(&req.UnknownTags, &resp.UnknownTags)
 		var changes []func(*metadata.Image) bool
 		for t, repeated := range firstOfEach(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 			row := kmsg.NewCreateTopicsResponseTopic()
@@ -35,7 +37,7 @@ func (s *service) createTopics(c *api.Call, req *kmsg.CreateTopicsRequest, resp 
 			case partitions > kernel.MaxPartitionsPerRequest:
 				err = errTooManyPartitions
 			default:
-				err = s.createTopic(ctx, c, t, req.ValidateOnly, &row)
+				err = s.createTopic(ctx, c, warned.caller(c, req.ValidateOnly), t, &row)
 			}
 			row.Topic = t.Topic
 			row.ErrorCode, row.ErrorMessage = api.Explain(err)
@@ -48,7 +50,7 @@ func (s *service) createTopics(c *api.Call, req *kmsg.CreateTopicsRequest, resp 
 	})
 }
 
-func (s *service) createTopic(ctx context.Context, c *api.Call, t kmsg.CreateTopicsRequestTopic, validateOnly bool,
+func (s *service) createTopic(ctx context.Context, c *api.Call, caller kernel.Caller, t kmsg.CreateTopicsRequestTopic,
 	row *kmsg.CreateTopicsResponseTopic,
 ) error {
 	if !c.Allows(api.Cluster(kernel.Create), "") {
@@ -60,7 +62,7 @@ func (s *service) createTopic(ctx context.Context, c *api.Call, t kmsg.CreateTop
 	if err != nil {
 		return err
 	}
-	created, err := s.host.Admin().CreateTopic(ctx, kernel.Caller{Principal: c.Principal, ValidateOnly: validateOnly}, topic)
+	created, err := s.host.Admin().CreateTopic(ctx, caller, topic)
 	if err != nil {
 		return err
 	}

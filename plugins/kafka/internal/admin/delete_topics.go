@@ -33,11 +33,13 @@ func (s *service) deleteTopics(c *api.Call, req *kmsg.DeleteTopicsRequest, resp 
 		asked = append(asked, d)
 	}
 	return within(req.TimeoutMillis, func(ctx context.Context) {
+		var warned warnings
+		defer warned.answer(&req.UnknownTags, &resp.UnknownTags)
 		var changes []func(*metadata.Image) bool
 		for d, repeated := range firstOfEach(asked, func(d doomedTopic) doomedTopic { return d }) {
 			err := errRepeatedName
 			if !repeated {
-				err = s.deleteTopic(ctx, c, &d)
+				err = s.deleteTopic(ctx, c, warned.caller(c, false), &d)
 			}
 			row := kmsg.DeleteTopicsResponseTopic{TopicID: d.id}
 			if d.named {
@@ -57,7 +59,7 @@ func (s *service) deleteTopics(c *api.Call, req *kmsg.DeleteTopicsRequest, resp 
 }
 
 // deleteTopic fills in what d lacks, as far as the caller may know it.
-func (s *service) deleteTopic(ctx context.Context, c *api.Call, d *doomedTopic) error {
+func (s *service) deleteTopic(ctx context.Context, c *api.Call, caller kernel.Caller, d *doomedTopic) error {
 	if d.named == !d.id.IsZero() {
 		return refusal.InvalidRequest.Because("Name a topic either by its name or by its id.")
 	}
@@ -83,5 +85,5 @@ func (s *service) deleteTopic(ctx context.Context, c *api.Call, d *doomedTopic) 
 		d.id = topic.ID
 	}
 	// A topic that the image lacks may just be new, so the kernel decides.
-	return s.host.Admin().DeleteTopic(ctx, kernel.Caller{Principal: c.Principal}, name)
+	return s.host.Admin().DeleteTopic(ctx, caller, name)
 }
