@@ -4,6 +4,7 @@ package configscmd
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ import (
 type options struct {
 	selection
 	alter, describe, all, history bool
+	json                          bool
 	explain                       string
 	rollback, undo                int64
 	add, remove                   []string
@@ -41,7 +43,7 @@ func New() *cobra.Command {
   klamm configs --topic orders --explain retention.ms
   klamm configs --history
   klamm configs --rollback 12`,
-		Args: cobra.NoArgs,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cluster := clientflags.Add(cmd)
 	f := cmd.Flags()
@@ -56,7 +58,11 @@ func New() *cobra.Command {
 	f.BoolVar(&o.history, "history", false, "list the latest changes, of one entity or of all")
 	f.Int64Var(&o.rollback, "rollback", 0, "restore an entity's config as change `N` left it")
 	f.Int64Var(&o.undo, "undo", 0, "restore an entity's config as change `N` found it")
+	f.BoolVar(&o.json, "json", false, "print one JSON value")
+	f.Bool("force", false, "") // Old runbooks have it, and nothing here asks a question.
+	f.Lookup("force").Hidden = true
 	o.declare(cmd)
+	o.complete(cmd, cluster)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		action, err := o.action(cmd)
@@ -64,7 +70,19 @@ func New() *cobra.Command {
 			return err
 		}
 		return cluster.Run(cmd.Context(), func(ctx context.Context, client *kgo.Client) error {
-			return action(&session{client, cmd.OutOrStdout(), cmd.ErrOrStderr()}, ctx)
+			s := &session{client: client, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr(), described: []report{}}
+			if o.json {
+				s.out = io.Discard
+			}
+			if err := action(s, ctx); err != nil || !o.json {
+				return err
+			}
+			if o.describe {
+				s.result = s.described
+			}
+			encoder := json.NewEncoder(cmd.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(s.result)
 		})
 	}
 	return cmd
@@ -74,6 +92,9 @@ func New() *cobra.Command {
 type session struct {
 	client   *kgo.Client
 	out, err io.Writer
+	// These are what --json prints: the first for --describe.
+	described []report
+	result    any
 }
 
 func (s *session) printf(format string, args ...any) { fmt.Fprintf(s.out, format, args...) }

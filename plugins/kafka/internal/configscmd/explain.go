@@ -75,16 +75,20 @@ func (s *session) printLayers(entity sdk.Entity, r row, history []configwire.Rev
 	if r.Documentation != nil {
 		s.printf("%s\n", printable(*r.Documentation))
 	}
+	explained := entryOf(r)
 	table := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
 	for i, layer := range r.ConfigSynonyms {
 		origin, _ := configwire.Get[configwire.Origin](&layer.UnknownTags)
 		line := fmt.Sprintf("%s\t%s=%s\t%s\t%s", marker(i == 0), layer.Name, show(layer.Value), layer.Source, printable(string(origin)))
 		if change := lastChange(history, layer.Source, entity, layer.Name); change != nil {
 			line += fmt.Sprintf(" by %s at %s (change %d)", printable(change.Principal), change.Time.Format(time.RFC3339), change.Number)
+			e := &explained.Synonyms[i]
+			e.Change, e.ChangedBy, e.ChangedAt = change.Number, change.Principal, change.Time
 		}
 		fmt.Fprintln(table, line)
 	}
 	table.Flush()
+	s.result = explained
 }
 
 func marker(wins bool) string {
@@ -124,22 +128,25 @@ func (s *session) explainQuota(ctx context.Context, t target, key string) error 
 	table := tabwriter.NewWriter(&layers, 0, 0, 2, ' ', 0)
 	winner := "no " + printable(key)
 	found := false
+	explained := entry{Name: key}
 	for _, level := range levels {
 		quotas, err := s.quotas(ctx, level)
 		if err != nil {
 			return err
 		}
-		value, set := quotas[level.quotaWords()][key]
+		value, set := quotas[level.quotaWords()].values[key]
 		pair := "not set"
 		if set {
 			pair = key + "=" + javaDouble(value)
+			explained.Synonyms = append(explained.Synonyms, entry{Name: key, Value: plain(value), Source: level.quotaWords()})
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\n", marker(set && !found), pair, level.quotaWords())
 		if set && !found {
-			winner, found = pair, true
+			winner, found, explained.Value = pair, true, plain(value)
 		}
 	}
 	table.Flush()
+	s.result = explained
 	s.printf("For %s, %s is in force.\n%s", t.quotaWords(), winner, layers.String())
 	return nil
 }

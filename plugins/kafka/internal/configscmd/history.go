@@ -46,6 +46,7 @@ func (s *session) history(ctx context.Context, t target) error {
 		s.printf("No change is recorded.\n")
 	}
 	s.printRevisions(history)
+	s.result = append([]configwire.Revision{}, history...)
 	return nil
 }
 
@@ -105,6 +106,7 @@ func (s *session) restore(ctx context.Context, t target, number int64, undo bool
 	if undo {
 		when = "before"
 	}
+	s.result = map[string]any{"entity": entity, "change": number, "as_of": when}
 	s.printf("The config of %s is as it was %s change %d.\n", printable(entity.String()), when, number)
 	return nil
 }

@@ -23,8 +23,13 @@ func (p part) quotaType() string {
 	return p.singular()
 }
 
+type quotas struct {
+	entity target
+	values map[string]float64
+}
+
 // quotas returns the quotas of the target's entities, by Kafka's words for each entity.
-func (s *session) quotas(ctx context.Context, t target) (map[string]map[string]float64, error) {
+func (s *session) quotas(ctx context.Context, t target) (map[string]quotas, error) {
 	req := kmsg.NewPtrDescribeClientQuotasRequest()
 	req.Strict = true
 	for _, p := range t {
@@ -46,7 +51,7 @@ func (s *session) quotas(ctx context.Context, t target) (map[string]map[string]f
 	if err != nil {
 		return nil, fmt.Errorf("describe quotas: %w", err)
 	}
-	quotas := map[string]map[string]float64{}
+	found := map[string]quotas{}
 	for _, entry := range resp.Entries {
 		var entity target
 		for _, component := range entry.Entity {
@@ -56,9 +61,9 @@ func (s *session) quotas(ctx context.Context, t target) (map[string]map[string]f
 		for _, v := range entry.Values {
 			values[v.Key] = v.Value
 		}
-		quotas[entity.quotaWords()] = values
+		found[entity.quotaWords()] = quotas{entity, values}
 	}
-	return quotas, nil
+	return found, nil
 }
 
 // quotaWords names one entity as kafka-configs.sh does.
@@ -83,13 +88,19 @@ func (s *session) describeQuotas(ctx context.Context, t target) error {
 	quotas, err := s.quotas(ctx, t)
 	for _, entity := range slices.Sorted(maps.Keys(quotas)) {
 		var pairs []string
-		for _, key := range slices.Sorted(maps.Keys(quotas[entity])) {
-			pairs = append(pairs, key+"="+javaDouble(quotas[entity][key]))
+		var entries []entry
+		values := quotas[entity].values
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			pairs = append(pairs, key+"="+javaDouble(values[key]))
+			entries = append(entries, entry{Name: key, Value: plain(values[key])})
 		}
+		s.collect(quotas[entity].entity, entries)
 		s.printf("Quota configs for %s are %s\n", entity, strings.Join(pairs, ", "))
 	}
 	return err
 }
+
+func plain(f float64) *string { return new(strconv.FormatFloat(f, 'f', -1, 64)) }
 
 // javaDouble prints as Double.toString does: 1024.0, 2.048E7.
 func javaDouble(f float64) string {

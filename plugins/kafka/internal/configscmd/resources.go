@@ -15,7 +15,10 @@ import (
 
 	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/internal/configwire"
+	"github.com/klamm/klamm/internal/suggest"
 )
+
+const offsetsTopic = "__consumer_offsets"
 
 type row = kmsg.DescribeConfigsResponseResourceConfig
 
@@ -26,6 +29,10 @@ func (p part) resourceType(name string) (kmsg.ConfigResourceType, kmsg.ConfigSou
 		return kmsg.ConfigResourceTypeTopic, kmsg.ConfigSourceDynamicTopicConfig
 	case p.kind == brokerLoggers:
 		return kmsg.ConfigResourceTypeBrokerLogger, kmsg.ConfigSourceDynamicBrokerLoggerConfig
+	case p.kind == groups:
+		return kmsg.ConfigResourceTypeGroupConfig, kmsg.ConfigSourceGroupConfig
+	case p.kind == clientMetrics:
+		return kmsg.ConfigResourceTypeClientMetrics, kmsg.ConfigSourceClientMetricsConfig
 	case name == "":
 		return kmsg.ConfigResourceTypeBroker, kmsg.ConfigSourceDynamicDefaultBrokerConfig
 	}
@@ -39,7 +46,7 @@ func (s *session) send(ctx context.Context, kind, name string, req kmsg.Request)
 	if err != nil {
 		return nil, err
 	}
-	if kind != topics && name != "" {
+	if (part{kind: kind}).ofBroker() && name != "" {
 		if !slices.Contains(live, name) {
 			return nil, fmt.Errorf("broker %s is not running, and only it can serve its config; the live brokers are %s", name, strings.Join(live, ", "))
 		}
@@ -57,8 +64,11 @@ func (s *session) send(ctx context.Context, kind, name string, req kmsg.Request)
 	return nil, err
 }
 
-// names lists the topics or the live brokers.
+// names lists the entities of a type: of brokers, the live ones.
 func (s *session) names(ctx context.Context, kind string) ([]string, error) {
+	if kind == groups || kind == clientMetrics {
+		return s.configured(ctx, part{kind: kind})
+	}
 	req := kmsg.NewPtrMetadataRequest()
 	if kind != topics {
 		req.Topics = []kmsg.MetadataRequestTopic{}
@@ -79,6 +89,24 @@ func (s *session) names(ctx context.Context, kind string) ([]string, error) {
 	for _, b := range resp.Brokers {
 		names = append(names, strconv.Itoa(int(b.NodeID)))
 	}
+	return names, nil
+}
+
+func (s *session) configured(ctx context.Context, p part) (names []string, err error) {
+	kind, _ := p.resourceType("")
+	resp, err := (&kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}}).RequestWith(ctx, s.client)
+	if err == nil {
+		err = clientflags.Error(resp.ErrorCode, nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list the config of %s, which only Apache Kafka 4 has: %w", p.kind, err)
+	}
+	for _, r := range resp.ConfigResources {
+		if r.Type == int8(kind) {
+			names = append(names, r.Name)
+		}
+	}
+	slices.Sort(names)
 	return names, nil
 }
 
@@ -114,9 +142,9 @@ func (s *session) describe(ctx context.Context, t target, all bool) error {
 	switch {
 	case err != nil:
 		return err
-	case p.name != nil && *p.name != "" && !slices.Contains(names, *p.name):
+	case p.name != nil && *p.name != "" && p.kind != groups && !slices.Contains(names, *p.name):
 		s.printf("The %s '%s' doesn't exist and doesn't have dynamic config.\n", p.singular(), *p.name)
-		return nil
+		return fmt.Errorf("there is no %s %q%s", p.singular(), *p.name, suggest.Hint(*p.name, slices.Values(names)))
 	case p.name != nil:
 		names = []string{*p.name}
 	case p.kind == brokers:
@@ -151,22 +179,25 @@ func (s *session) printResource(p part, r kmsg.DescribeConfigsResponseResource, 
 	case r.ResourceName == "":
 		s.printf("Default configs for brokers in the cluster are:\n")
 	case all:
-		s.printf("All configs for %s %s are:\n", p.singular(), r.ResourceName)
+		s.printf("All configs for %s %s are:\n", p.singular(), printable(r.ResourceName))
 	default:
-		s.printf("Dynamic configs for %s %s are:\n", p.singular(), r.ResourceName)
+		s.printf("Dynamic configs for %s %s are:\n", p.singular(), printable(r.ResourceName))
 	}
 	_, own := p.resourceType(r.ResourceName)
 	slices.SortFunc(r.Configs, func(a, b row) int { return cmp.Compare(a.Name, b.Name) })
+	var entries []entry
 	for _, c := range r.Configs {
 		if !all && c.Source != own {
 			continue
 		}
+		entries = append(entries, entryOf(c))
 		var synonyms []string
 		for _, synonym := range c.ConfigSynonyms {
 			synonyms = append(synonyms, fmt.Sprintf("%s:%s=%s", synonym.Source, synonym.Name, text(synonym.Value)))
 		}
 		s.printf("  %s=%s sensitive=%t synonyms={%s}\n", c.Name, text(c.Value), c.IsSensitive, strings.Join(synonyms, ", "))
 	}
+	s.collect(target{{p.kind, &r.ResourceName}}, entries)
 }
 
 // text prints a missing value as Java does.
@@ -192,9 +223,17 @@ func (s *session) alter(ctx context.Context, t target, e edits) error {
 	} else if t.isQuota() {
 		alter = s.alterQuotas
 	}
-	if err := alter(ctx, t, e); err != nil {
+	err := alter(ctx, t, e)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) && *t[0].name == offsetsTopic {
+		// A new cluster makes this topic when someone first looks for a group's coordinator.
+		if _, err = (&kmsg.FindCoordinatorRequest{CoordinatorKey: "klamm"}).RequestWith(ctx, s.client); err == nil {
+			err = alter(ctx, t, e)
+		}
+	}
+	if err != nil {
 		return err
 	}
+	s.result = map[string]any{"entity": t.entity(), "altered": e.keys()}
 	p := t[0]
 	if client := t.find(clients); client != nil {
 		p = *client

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/sdk"
 )
 
@@ -20,6 +21,9 @@ const (
 	users         = "users"
 	clients       = "clients"
 	ips           = "ips"
+	// Only Apache Kafka has config for these two.
+	groups        = "groups"
+	clientMetrics = "client-metrics"
 )
 
 // A part is an entity type with the name given for it: nil for all, empty for the default.
@@ -29,6 +33,13 @@ type part struct {
 }
 
 func (p part) singular() string { return strings.TrimSuffix(p.kind, "s") }
+
+// ofBroker reports whether only the broker that the part names can serve it.
+func (p part) ofBroker() bool { return p.kind == brokers || p.kind == brokerLoggers }
+
+func kinds() []string {
+	return []string{topics, brokers, brokerLoggers, users, clients, ips, groups, clientMetrics}
+}
 
 // A target is the entities that the flags select: one part, or users with clients.
 type target []part
@@ -51,7 +62,7 @@ func (s *selection) declare(cmd *cobra.Command) {
 			return nil
 		}
 	}
-	f.Func("entity-type", "the `type`: topics, brokers, broker-loggers, users, clients or ips", func(kind string) error {
+	f.Func("entity-type", "the `type`: "+strings.Join(kinds(), ", "), func(kind string) error {
 		s.types = append(s.types, kind)
 		return nil
 	})
@@ -60,17 +71,34 @@ func (s *selection) declare(cmd *cobra.Command) {
 		s.names = append(s.names, new(""))
 		return nil
 	})
-	for _, kind := range []string{topics, brokers, brokerLoggers, users, clients, ips} {
+	for _, kind := range kinds() {
 		flag := part{kind: kind}.singular()
+		if kind == clientMetrics {
+			flag = kind
+		}
 		f.Func(flag, "short for --entity-type "+kind+" --entity-name `name`",
 			named(func(name *string) { s.shorthand = append(s.shorthand, part{kind, name}) }))
-		if kind != topics && kind != brokerLoggers {
+		if kind == brokers || (target{{kind: kind}}).isQuota() {
 			f.BoolFunc(flag+"-defaults", "short for --entity-type "+kind+" --entity-default", func(string) error {
 				s.shorthand = append(s.shorthand, part{kind, new("")})
 				return nil
 			})
 		}
 	}
+}
+
+func (s *selection) complete(cmd *cobra.Command, cluster *clientflags.Flags) {
+	live := map[string]cobra.CompletionFunc{topics: cluster.Topics(), groups: cluster.Groups(), brokers: cluster.Brokers(), brokerLoggers: cluster.Brokers()}
+	for kind, names := range live {
+		clientflags.Complete(cmd, names, part{kind: kind}.singular())
+	}
+	clientflags.Complete(cmd, clientflags.OneOf(kinds()...), "entity-type")
+	clientflags.Complete(cmd, func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(s.types) == 0 || live[s.types[len(s.types)-1]] == nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return live[s.types[len(s.types)-1]](cmd, args, typed)
+	}, "entity-name")
 }
 
 func (s *selection) target() (target, error) {
@@ -104,6 +132,10 @@ func (p part) check() error {
 		if isDefault {
 			return errors.New("topics have no default entity; their defaults are broker keys, so use --broker-defaults")
 		}
+	case groups, clientMetrics:
+		if isDefault {
+			return fmt.Errorf("%s have no default entity; give a name", p.kind)
+		}
 	case brokers, brokerLoggers:
 		if p.name == nil || isDefault && p.kind == brokers {
 			return nil
@@ -112,7 +144,7 @@ func (p part) check() error {
 			return fmt.Errorf("the name of a broker is its id, a number, and not %q", *p.name)
 		}
 	default:
-		return fmt.Errorf("--entity-type %q is none of topics, brokers, broker-loggers, users, clients and ips", p.kind)
+		return fmt.Errorf("--entity-type %q is none of %s", p.kind, strings.Join(kinds(), ", "))
 	}
 	return nil
 }

@@ -47,10 +47,13 @@ func (s *session) describeCredentials(ctx context.Context, t target) error {
 			return fmt.Errorf("describe the SCRAM credentials of %q: %w", user.User, err)
 		}
 		var pairs []string
+		var entries []entry
 		for _, info := range user.CredentialInfos {
 			m, _ := scramcred.Numbered(info.Mechanism)
 			pairs = append(pairs, fmt.Sprintf("%s=iterations=%d", m, info.Iterations))
+			entries = append(entries, entry{Name: string(m), Value: new(fmt.Sprint("iterations=", info.Iterations))})
 		}
+		s.collect(target{{users, &user.User}}, entries)
 		slices.Sort(pairs)
 		s.printf("SCRAM credential configs for user-principal '%s' are %s\n", printable(user.User), strings.Join(pairs, ", "))
 	}
