@@ -52,7 +52,7 @@ lint-clients: $(PYTHON)/installed $(NODE)/installed
 	npm --prefix $(CLIENTS) run --silent lint
 	$(NODE)/.bin/eslint --max-warnings 0 --config $(CLIENTS)/eslint.config.js $(CONSOLE_JS)
 	$(NODE)/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --lib es2022,dom,dom.iterable $(CONSOLE_JS)
-	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java tests/access/testdata/*.java tests/secure/testdata/*.java plugins/security/internal/principal/testdata/*.java
+	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java tests/access/testdata/*.java tests/secure/testdata/*.java tests/tools/testdata/*.java plugins/security/internal/principal/testdata/*.java
 
 lint-rust:
 	for crate in $(CRATES); do \
