@@ -212,7 +212,7 @@ func TestExampleOfErase(t *testing.T) {
 	e.await("users", "bo@example.com={} cy@example.com=3 di@example.com=4")
 
 	e.shell("klamm cleanup erase --topic users --forget")
-	e.shell(strings.NewReplacer("kafka-configs.sh --bootstrap-server localhost:9092", "klamm configs").Replace(block(t, e.readme, "bash")))
+	e.shell(block(t, e.readme, "bash"))
 	e.await("users", "bo@example.com={} di@example.com=4")
 }
 

@@ -35,8 +35,9 @@ func metadataCommand(build []kernel.Module, o *options) *cobra.Command {
 
 That is topics and their replicas, configs, users, ACLs and installed plugins. Records and committed offsets
 stay in the brokers' log folders. These commands reach the store by a broker's config file, not through a broker.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  klamm cluster metadata export --config server.properties backup.jsonl",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	var from, to string
 	export := &cobra.Command{

@@ -27,31 +27,36 @@ func (module) Open(*kernel.Host) error { return nil }
 // CommandsFor returns the module's subcommands.
 func (module) CommandsFor(build []kernel.Module) []*cobra.Command {
 	root := &cobra.Command{
-		Use:   "cluster",
-		Short: "Show a cluster's health, balance it, drain a broker, or back up its metadata",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:     "cluster",
+		Short:   "Show a cluster's health, balance it, drain a broker, or back up its metadata",
+		Example: "  klamm cluster status\n  klamm cluster balance --execute",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o := &options{client: clientflags.Add(root)}
 	root.PersistentFlags().BoolVar(&o.json, "json", false, "print JSON; progress goes to standard error")
 
 	status := &cobra.Command{
-		Use:   "status",
-		Short: "Show the brokers, their load, and the partitions that need attention",
-		Args:  cobra.NoArgs,
+		Use:     "status",
+		Short:   "Show the brokers, their load, and the partitions that need attention",
+		Example: "  klamm cluster status\n  klamm cluster status --zookeeper localhost:2181/kafka --json",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return o.connect(cmd, func(ctx context.Context, r *remote) error { return o.status(ctx, r, cmd.OutOrStdout()) })
 		},
 	}
 	balance := &cobra.Command{
-		Use:   "balance",
-		Short: "Even out replicas and leaders, across racks, with the fewest moves",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return o.move(cmd, nil) },
+		Use:     "balance",
+		Short:   "Even out replicas and leaders, across racks, with the fewest moves",
+		Example: "  klamm cluster balance\n  klamm cluster balance --execute --throttle 50000000",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.move(cmd, nil) },
 	}
 	drain := &cobra.Command{
-		Use:   "drain BROKER...",
-		Short: "Move every replica off a broker, live or down",
+		Use:               "drain BROKER...",
+		Short:             "Move every replica off a broker, live or down",
+		Example:           "  klamm cluster drain 3\n  klamm cluster drain 3 4 --execute",
+		ValidArgsFunction: o.client.Brokers(),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			drained, err := parseBrokers(args)
 			if err != nil {
@@ -104,7 +109,7 @@ func (o *options) move(cmd *cobra.Command, drained []int32) error {
 			return err
 		}
 		if len(s.moving) > 0 {
-			return fmt.Errorf("a reassignment is already running for %s: wait for it, or cancel it with kafka-reassign-partitions --cancel",
+			return fmt.Errorf("a reassignment is already running for %s: wait for it, or cancel it with klamm reassign-partitions --cancel",
 				count(len(s.moving), "partition"))
 		}
 		moves, err := s.plan(drained)

@@ -7,13 +7,10 @@ import (
 	"os"
 	"slices"
 
-	"github.com/spf13/cobra"
-
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/plugins/kafka/internal/admin"
 	"github.com/klamm/klamm/plugins/kafka/internal/configs"
-	"github.com/klamm/klamm/plugins/kafka/internal/configscmd"
 	"github.com/klamm/klamm/plugins/kafka/internal/data"
 	"github.com/klamm/klamm/plugins/kafka/internal/discovery"
 	"github.com/klamm/klamm/plugins/kafka/internal/interbroker"
@@ -30,9 +27,6 @@ type module struct{}
 func (module) Manifest() kernel.Manifest {
 	return kernel.Manifest{Name: "kafka", Keys: slices.Concat(listeners.Keys(), server.Keys(), data.Keys(), interbroker.Keys())}
 }
-
-// Commands returns the module's part of the command line.
-func (module) Commands() []*cobra.Command { return []*cobra.Command{configscmd.New()} }
 
 func (module) Open(h *kernel.Host) error {
 	plan, err := planListeners(h)

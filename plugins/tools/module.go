@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/plugins/tools/internal/configs"
 	"github.com/klamm/klamm/plugins/tools/internal/election"
 	"github.com/klamm/klamm/plugins/tools/internal/groups"
 	"github.com/klamm/klamm/plugins/tools/internal/logdirs"
@@ -27,6 +28,7 @@ func (module) Open(*kernel.Host) error { return nil }
 func (module) Commands() []*cobra.Command {
 	return []*cobra.Command{
 		topics.New(),
+		configs.New(),
 		groups.New(),
 		offsets.Get(),
 		offsets.Delete(),

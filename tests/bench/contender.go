@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -31,6 +32,9 @@ type contender struct {
 	// prepare lays out size brokers under dir, with ids from 1. It starts nothing.
 	prepare func(ctx context.Context, dir string, size int) (*cluster, error)
 
+	// tool prepares a tool such as "topics": Klamm's command, or Kafka's script.
+	tool func(ctx context.Context, name string, args ...string) *exec.Cmd
+
 	// controller asks a broker for the id of the active controller.
 	controller func(ctx context.Context, addr string) (int32, error)
 }
@@ -58,6 +62,9 @@ func klammContender(binary realklamm.Klamm) contender {
 	return contender{
 		name:    klamm,
 		syncKey: "log.sync.sole.replica", syncOn: "true", syncOff: "false", syncsByDefault: true,
+		tool: func(ctx context.Context, name string, args ...string) *exec.Cmd {
+			return process.Command(ctx, string(binary), append([]string{name}, args...)...)
+		},
 		prepare: func(ctx context.Context, dir string, size int) (*cluster, error) {
 			if size > 1 {
 				return klammOnZooKeeper(ctx, binary, dir, size)
@@ -100,6 +107,9 @@ func kafkaContender(release *realkafka.Kafka) contender {
 		name:    kafka,
 		onJVM:   true,
 		syncKey: "log.flush.interval.messages", syncOn: "1", syncOff: "9223372036854775807",
+		tool: func(ctx context.Context, name string, args ...string) *exec.Cmd {
+			return release.Command(ctx, "kafka-"+name, args...)
+		},
 		prepare: func(ctx context.Context, dir string, size int) (*cluster, error) {
 			// Left alone, Kafka keeps a deleted topic's files for a minute, and their writeback would slow its next rounds.
 			brokers, err := release.NewKRaftCluster(ctx, dir, size, "log.segment.delete.delay.ms=100", "log.initial.task.delay.ms=100")

@@ -44,6 +44,7 @@ func suites() []suite {
 			{name: "transact-1", run: threeWays("Transactions, 1 producer", transact(1), asFastAsKafka)},
 			{name: "transact-32", run: threeWays("Transactions, 32 producers", transact(32), asFastAsKafka)},
 			{name: "config", run: changeConfig("Change a topic's config")},
+			{name: "commands", run: timeCommands},
 		}},
 		{"ACLs", 0, []scenario{
 			{name: "acls", run: costOfACLs("Produce, one record a request", single.produce)},

@@ -122,7 +122,7 @@ func (s *Set) createLog(role peer.Role) (*storage.Log, error) {
 		return nil, refusal.LogLost.Because("the log of %s is gone: this replica leaves the ISR and copies the leader's", role.ID)
 	}
 	return nil, refusal.LogLost.Because("the log of %s is gone, and no other replica is in sync: restore its folder and restart, "+
-		"or accept the loss with kafka-leader-election --election-type unclean --topic %s --partition %d", role.ID, role.ID.Topic, role.ID.Partition)
+		"or accept the loss with klamm leader-election --election-type unclean --topic %s --partition %d", role.ID, role.ID.Topic, role.ID.Partition)
 }
 
 // Stop obeys a StopReplica command.

@@ -30,13 +30,16 @@ func New() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Explain why data is still there, preview or run a cleanup pass, or erase keys",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: `  klamm cleanup explain --topic orders
+  klamm cleanup preview --topic orders --config retention.ms=3600000`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o := &options{client: clientflags.Add(root)}
 	root.PersistentFlags().StringVar(&o.topic, "topic", "", "the topic's `name`")
 	root.PersistentFlags().BoolVar(&o.json, "json", false, "print JSON; progress goes to standard error")
 	root.PersistentFlags().BoolVar(&o.all, "all", false, fmt.Sprintf("print every row of a table, not only %d", maxRows))
+	clientflags.Complete(root, o.client.Topics(), "topic")
 	root.AddCommand(o.explainCommand(), o.previewCommand(), o.runCommand(), o.eraseCommand())
 	return root
 }

@@ -50,7 +50,21 @@ type remote struct {
 func newRemote(cmd *cobra.Command) *remote {
 	r := &remote{cmd: cmd, flags: clientflags.Add(cmd)}
 	cmd.Flags().BoolVar(&r.json, "json", false, "print JSON")
+	if strings.Contains(cmd.Use, "NAME") {
+		cmd.ValidArgsFunction = clientflags.Offer(r.names)
+	}
 	return r
+}
+
+func (r *remote) names(ctx context.Context) (names []string, err error) {
+	var list pluginreport.List
+	err = adminclient.Run(ctx, r.flags, func(ctx context.Context, c *adminclient.Client) error {
+		return c.Do(ctx, http.MethodGet, pluginreport.Path, nil, &list)
+	})
+	for _, p := range list.Plugins {
+		names = append(names, p.Name)
+	}
+	return names, err
 }
 
 func (r *remote) do(method, path string, in, out any) error {

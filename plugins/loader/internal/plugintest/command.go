@@ -4,6 +4,7 @@ package plugintest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -52,7 +53,7 @@ type options struct {
 	build             []kernel.Module
 	scenario, runtime string
 	settings          []string
-	print             bool
+	print, json       bool
 }
 
 // Command returns the command of a build.
@@ -73,6 +74,8 @@ func Command(build []kernel.Module) *cobra.Command {
 	cmd.Flags().StringArrayVar(&o.settings, "set", nil, "a `SETTING=VALUE` of the plugin's, before the first step; repeat it for more")
 	cmd.Flags().StringVar(&o.runtime, "runtime", string(scaffold.WASM), "what to build a DIR for: wasm or process")
 	cmd.Flags().BoolVar(&o.print, "print-scenario", false, "print the plugin's built-in scenario, to start your own from")
+	cmd.Flags().BoolVar(&o.json, "json", false, "print the outcome and the lines of the run as JSON")
+	cmd.MarkFlagsMutuallyExclusive("json", "print-scenario")
 	return cmd
 }
 
@@ -107,6 +110,15 @@ func (o *options) run(cmd *cobra.Command, target string) error {
 	}
 	if len(o.settings) > 0 {
 		steps = slices.Insert(steps, 0, step{where: "--set", text: "set " + strings.Join(o.settings, " "), verb: "set", args: o.settings})
+	}
+	if o.json {
+		var story strings.Builder
+		err := play(ctx, plugin, compiledIn, steps, &story)
+		outcome := map[string]any{"plugin": plugin.Name, "version": plugin.Version, "ok": err == nil, "lines": strings.Split(strings.TrimSpace(story.String()), "\n")}
+		if err != nil {
+			outcome["error"] = err.Error()
+		}
+		return cmp.Or(json.NewEncoder(out).Encode(outcome), err)
 	}
 	fmt.Fprintf(out, "Testing %s with %s.\n\n", human.Text(strings.TrimSpace(plugin.Name+" "+plugin.Version)), cmp.Or(o.scenario, "the built-in scenario"))
 	return play(ctx, plugin, compiledIn, steps, out)

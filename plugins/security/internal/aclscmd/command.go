@@ -28,10 +28,13 @@ func New() *cobra.Command {
   klamm acls --add --deny-principal 'User:*' --deny-host 10.1.0.0/16 --topic pay- --resource-pattern-type prefixed
   klamm acls --list --topic orders --resource-pattern-type match
   klamm acls --remove --allow-principal User:ana --operation Write --topic orders`,
-		Args: cobra.NoArgs,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	cluster := clientflags.Add(cmd)
 	o.declare(cmd)
+	clientflags.Complete(cmd, cluster.Topics(), "topic")
+	clientflags.Complete(cmd, cluster.Groups(), "group")
+	clientflags.Complete(cmd, clientflags.OneOf("literal", "prefixed", "match", "any"), "resource-pattern-type")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		selections, err := o.selections(cmd)
 		if err != nil {

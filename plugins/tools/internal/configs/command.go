@@ -1,6 +1,6 @@
-// Package configscmd is `klamm configs`: the flags and output of kafka-configs.sh, and Klamm's
+// Package configs is `klamm configs`: the flags and output of kafka-configs.sh, and Klamm's
 // history, rollback and explanation.
-package configscmd
+package configs
 
 import (
 	"context"

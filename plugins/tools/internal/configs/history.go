@@ -1,4 +1,4 @@
-package configscmd
+package configs
 
 import (
 	"context"
