@@ -44,6 +44,8 @@ data in ./klamm-data.`,
 			defer os.RemoveAll(dir)
 			sources.Overrides = append(sources.Overrides, "coordination.backend=memory", "log.dirs="+dir)
 		}
+		room := measureRoom()
+		sources.Defaults = room.defaults(modules)
 		static, err := config.Load(sources)
 		if err != nil {
 			return err
@@ -52,6 +54,7 @@ data in ./klamm-data.`,
 		if err != nil {
 			return err
 		}
+		room.enforce(broker.Host().Logger(), sources.Defaults, static)
 		return broker.Run(cmd.Context())
 	}
 	return cmd

@@ -60,8 +60,8 @@ func (l *Layer) Get(name string) (string, bool) {
 	return value, ok
 }
 
-// Load reads a file, which may be "", the environment and key=value pairs, each hiding the one before.
-func Load(file string, environ, pairs []string) (*Static, error) {
+// Load reads defaults, a file, which may be "", the environment and key=value pairs, each hiding the one before.
+func Load(defaults map[string]string, file string, environ, pairs []string) (*Static, error) {
 	var overrides []Setting
 	for _, o := range pairs {
 		name, value, ok := strings.Cut(o, "=")
@@ -75,6 +75,9 @@ func Load(file string, environ, pairs []string) (*Static, error) {
 		if err := s.addFile(file); err != nil {
 			return nil, fmt.Errorf("read the config file: %w", err)
 		}
+	}
+	if len(defaults) > 0 {
+		s.Layers = append(s.Layers, FromMap("the defaults for this machine", defaults))
 	}
 	return s, nil
 }

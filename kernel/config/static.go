@@ -4,6 +4,8 @@ import "github.com/klamm/klamm/internal/configlayer"
 
 // Sources name where the settings of a starting broker come from, lowest precedence first.
 type Sources struct {
+	// Defaults take the place of the keys' own.
+	Defaults map[string]string
 	// File is the path of a server.properties, or empty.
 	File string
 	// Environ is as os.Environ returns it.
@@ -17,7 +19,7 @@ type Static struct{ sources configlayer.Static }
 
 // Load reads the sources. [NewLive] validates what they hold.
 func Load(src Sources) (*Static, error) {
-	sources, err := configlayer.Load(src.File, src.Environ, src.Overrides)
+	sources, err := configlayer.Load(src.Defaults, src.File, src.Environ, src.Overrides)
 	if err != nil {
 		return nil, err
 	}

@@ -3,10 +3,13 @@ package kafka_test
 import (
 	"errors"
 	"io"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/kernel"
@@ -54,4 +57,33 @@ func TestLoweringTheConnectionLimitSparesOpenConnections(t *testing.T) {
 	_, err := connect(t, c.Broker).conn.Do(t.Context(), &kmsg.ApiVersionsRequest{})
 	want(t, "a new connection is closed", errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE), true)
 	c.write("t", 0, "after")
+}
+
+func TestPartitionsInAllAreLimitedHoweverTheyAreMade(t *testing.T) {
+	c := start(t, "max.broker.partitions=10")
+	admin := c.kadm()
+	created, err := admin.CreateTopics(patient(t), 5, 1, nil, "a", "b", "c")
+	must(t, err)
+	refused := created["c"]
+	want(t, "two topics of one request fit", created["a"].Err == nil && created["b"].Err == nil, true)
+	want(t, "the third is told of the key", refused.Err != nil && strings.Contains(refused.ErrMessage, "max.broker.partitions"), true)
+	grown, err := admin.UpdatePartitions(patient(t), 6, "a")
+	must(t, err)
+	want(t, "growth is refused", strings.Contains(grown["a"].ErrMessage, "max.broker.partitions"), true)
+	want(t, "auto-creation", c.metadata(12, true, "d").ErrorCode, kerr.InvalidConfig.Code)
+
+	setOnBrokers(t, admin, "max.broker.partitions", "11")
+	grown, err = admin.UpdatePartitions(patient(t), 6, "a")
+	must(t, errors.Join(err, grown["a"].Err))
+}
+
+func TestRequestThatIsTooLargeToDecodeClosesItsConnection(t *testing.T) {
+	req := &kmsg.MetadataRequest{Version: 4}
+	for i := range 5000 {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: new(strings.Repeat("x", 240) + strconv.Itoa(i))})
+	}
+	for memory, served := range map[string]bool{"33554432": false, "67108864": true} {
+		_, err := start(t, "queued.max.request.bytes="+memory).conn.Do(patient(t), req)
+		want(t, "served with "+memory, err == nil, served)
+	}
 }

@@ -25,7 +25,7 @@ var Module kernel.Module = module{}
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "kafka", Keys: slices.Concat(listeners.Keys(), server.Keys(), data.Keys(), interbroker.Keys())}
+	return kernel.Manifest{Name: "kafka", Keys: slices.Concat(listeners.Keys(), server.Keys(), data.Keys(), admin.Keys(), interbroker.Keys())}
 }
 
 func (module) Open(h *kernel.Host) error {
@@ -38,10 +38,10 @@ func (module) Open(h *kernel.Host) error {
 	described := plan.Describe()
 	kernel.Provide(h, described)
 	discovery.Register(h, table)
-	data.Register(h, table)
+	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
+	data.Register(h, table, s.Yield)
 	admin.Register(h, table)
 	configs.Register(h, table)
-	s := server.New(table, h.Config().Current().Broker(), h.Ready(), h.Logger())
 	kernel.Provide(h, &s.Requests)
 	inner := s.Inner()
 	interbroker.Register(h, table, described.Named(plan.InterBroker), inner.Dial)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klamm/klamm/plugins/kafka/internal/footprint"
 )
 
 // A Handler answers a request by filling in resp, which has kmsg's defaults and the request's version.
@@ -45,6 +47,9 @@ func Serve[T any, Request interface {
 			return nil, nil, fmt.Errorf("decode the request: %w", err)
 		}
 		resp, _ := req.ResponseKind().(Response)
-		return resp, t.audited(c, req, resp, handle(c, req, resp)), nil
+		if completion := t.audited(c, req, resp, handle(c, req, resp)); completion != nil {
+			return footprint.Measure(req, len(body), resp), completion, nil
+		}
+		return resp, nil, nil
 	}})
 }

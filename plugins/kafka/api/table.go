@@ -29,7 +29,7 @@ type Spec struct {
 	// AdvertiseFromZero lists the versions below Min too, for clients that infer features from them.
 	AdvertiseFromZero bool
 	// MaxBytes caps a request, as socket.request.max.bytes does. A larger one closes the connection.
-	// Decoding can take forty times a request's size, so keep it low. Zero means [DefaultMaxBytes].
+	// Decoding can take a hundred times a request's size, so keep it low. Zero means [DefaultMaxBytes].
 	MaxBytes int
 
 	// Needs is the access rule: every right that the handler asks [Call.Authorize] for.

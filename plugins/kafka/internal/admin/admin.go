@@ -27,6 +27,7 @@ type service struct{ host *kernel.Host }
 // Register adds the APIs to the table.
 func Register(h *kernel.Host, t *api.Table) {
 	s := &service{host: h}
+	limitPartitions(h)
 	alter, describe := []api.Need{api.Cluster(kernel.Alter)}, []api.Need{api.Cluster(kernel.Describe)}
 	api.Serve(t, api.Spec{Max: 7, MaxBytes: maxListingBytes, Needs: []api.Need{
 		api.Cluster(kernel.Create), api.Topic(kernel.Create), api.Topic(kernel.DescribeConfigs),

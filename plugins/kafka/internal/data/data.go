@@ -33,10 +33,12 @@ var (
 		config.Between(1024, 1<<30))
 	sessionSlots = config.Int("max.incremental.fetch.session.cache.slots", 1000,
 		"How many fetch sessions are kept. Clients beyond that list all their partitions in every fetch.", config.AtLeast(0))
+	sessionBytes = config.Long("max.incremental.fetch.session.cache.bytes", 256<<20,
+		"The memory for consumers' fetch sessions. One that would exceed it ends, and its client fetches without.", config.AtLeast(0))
 )
 
 // Keys returns the settings of these APIs.
-func Keys() []config.Declared { return []config.Declared{maxFetchBytes, sessionSlots} }
+func Keys() []config.Declared { return []config.Declared{maxFetchBytes, sessionSlots, sessionBytes} }
 
 type service struct {
 	host          *kernel.Host
@@ -44,15 +46,17 @@ type service struct {
 	maxFetchBytes int
 	sessions      *sessionCache
 	traffic       *traffic.Counters
+	yield         func()
 	produces      sync.Pool // of *produce
 }
 
-// Register adds the APIs to the table.
-func Register(h *kernel.Host, t *api.Table) {
+// Register adds the APIs to the table. A handler calls yield to let other requests have its thread for a while.
+func Register(h *kernel.Host, t *api.Table, yield func()) {
 	settings := h.Config().Current().Broker()
 	s := &service{
-		host: h, table: t, traffic: traffic.New(h.Image),
-		maxFetchBytes: int(maxFetchBytes.Get(settings)), sessions: newSessionCache(int(sessionSlots.Get(settings))),
+		host: h, table: t, traffic: traffic.New(h.Image), yield: yield,
+		maxFetchBytes: int(maxFetchBytes.Get(settings)),
+		sessions:      newSessionCache(int(sessionSlots.Get(settings)), int(sessionBytes.Get(settings))),
 	}
 	kernel.Provide(h, s.traffic)
 	h.Go(s.warnOfOpenTransactions)

@@ -117,7 +117,15 @@ func (f *fetch) update(req *kmsg.FetchRequest) bool {
 	if f.session.admit(f.resolve) || len(f.session.served) == 0 {
 		f.limits.MaxWait = 0
 	}
-	return f.full || len(f.session.refused) <= maxRefused
+	return f.full || len(f.session.refused) <= maxRefused && f.service.sessions.resize(f.session)
+}
+
+// Footprint leaves out a session that the cache counts.
+func (f *fetch) Footprint() int {
+	if f.SessionID != 0 || f.session == nil {
+		return rowBytes
+	}
+	return f.session.footprint()
 }
 
 // resolve returns the partition that a key stands for, if the caller may read it.

@@ -16,14 +16,15 @@ const staleAfter = 2 * time.Minute
 // A sessionCache keeps fetch sessions between requests. A session that leaves it is closed by its user, or
 // at once if it has none.
 type sessionCache struct {
-	mu       sync.Mutex
-	slots    int
-	sessions map[int32]*fetchSession
-	byUse    list.List // of *fetchSession, the latest first
+	mu              sync.Mutex
+	slots           int
+	bytes, maxBytes int
+	sessions        map[int32]*fetchSession
+	byUse           list.List // of *fetchSession, the latest first
 }
 
-func newSessionCache(slots int) *sessionCache {
-	return &sessionCache{slots: slots, sessions: map[int32]*fetchSession{}}
+func newSessionCache(slots, maxBytes int) *sessionCache {
+	return &sessionCache{slots: slots, maxBytes: maxBytes, sessions: map[int32]*fetchSession{}}
 }
 
 // add gives a new session an id if there is room. A follower's may take the place of a consumer's.
@@ -31,7 +32,7 @@ func (c *sessionCache) add(s *fetchSession, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.expire(now)
-	if len(c.sessions) >= c.slots && (!s.owner.broker || !c.evictConsumer()) {
+	if !c.hasMemoryFor(s) || len(c.sessions) >= c.slots && (!s.owner.broker || !c.evictConsumer()) {
 		return
 	}
 	for s.id == 0 || c.sessions[s.id] != nil {
@@ -39,6 +40,28 @@ func (c *sessionCache) add(s *fetchSession, now time.Time) {
 	}
 	s.nextEpoch, s.usedAt, s.place = 1, now, c.byUse.PushFront(s)
 	c.sessions[s.id] = s
+	c.count(s, s.footprint())
+}
+
+// resize counts a session anew after a request has changed it, and reports false if it has outgrown the cache.
+func (c *sessionCache) resize(s *fetchSession) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	fits := c.hasMemoryFor(s)
+	if fits && s.place != nil {
+		c.count(s, s.footprint())
+	}
+	return fits
+}
+
+func (c *sessionCache) hasMemoryFor(s *fetchSession) bool {
+	more := s.footprint() - s.counted
+	return s.owner.broker || more <= 0 || c.bytes+more <= c.maxBytes
+}
+
+func (c *sessionCache) count(s *fetchSession, bytes int) {
+	c.bytes += bytes - s.counted
+	s.counted = bytes
 }
 
 func (c *sessionCache) evictConsumer() bool {
@@ -126,6 +149,7 @@ func (c *sessionCache) close() {
 func (c *sessionCache) remove(s *fetchSession) {
 	c.byUse.Remove(s.place)
 	s.place = nil
+	c.count(s, 0)
 	delete(c.sessions, s.id)
 	if !s.inUse {
 		s.source.Close()

@@ -26,7 +26,7 @@ func cachedSession(c *sessionCache, owner sessionOwner, now time.Time) (*fetchSe
 }
 
 func TestFullCacheMakesRoomOnlyForFollowersAndAfterExpiry(t *testing.T) {
-	c, now := newSessionCache(1), time.Unix(0, 0)
+	c, now := newSessionCache(1, 1<<20), time.Unix(0, 0)
 	_, first := cachedSession(c, sessionOwner{}, now)
 	if s, source := cachedSession(c, sessionOwner{}, now); s.id != 0 || source.closed != 1 || first.closed != 0 {
 		t.Error("a consumer took a live session's place")
@@ -41,7 +41,7 @@ func TestFullCacheMakesRoomOnlyForFollowersAndAfterExpiry(t *testing.T) {
 }
 
 func TestSessionHasOneOwnerAndOneUser(t *testing.T) {
-	c, now, ana := newSessionCache(1), time.Unix(0, 0), sessionOwner{principal: "User:ana"}
+	c, now, ana := newSessionCache(1, 1<<20), time.Unix(0, 0), sessionOwner{principal: "User:ana"}
 	s, source := cachedSession(c, ana, now)
 	c.end(s.id, "User:bob")
 	for _, step := range []struct {
@@ -64,5 +64,27 @@ func TestSessionHasOneOwnerAndOneUser(t *testing.T) {
 	}
 	if c.giveBack(s); source.closed != 1 {
 		t.Errorf("the session was closed %d times", source.closed)
+	}
+}
+
+func TestConsumersSessionsShareABoundOnMemory(t *testing.T) {
+	c, now := newSessionCache(10, 1<<20), time.Unix(0, 0)
+	grow := func(s *fetchSession, partitions int32) bool {
+		for i := range partitions {
+			s.want(fetchKey{name: "t", partition: i}, partition.Position{})
+		}
+		return c.resize(s)
+	}
+	first, _ := cachedSession(c, sessionOwner{}, now)
+	second, _ := cachedSession(c, sessionOwner{}, now)
+	follower, _ := cachedSession(c, sessionOwner{broker: true}, now)
+	if !grow(first, 1500) || grow(second, 1500) {
+		t.Fatal("exactly one of two large sessions fits")
+	}
+	if c.discard(first); !grow(second, 1500) {
+		t.Error("a session that ended kept its memory")
+	}
+	if !grow(follower, 5000) || !c.resize(second) {
+		t.Error("a follower was refused, or ended a session that didn't grow")
 	}
 }

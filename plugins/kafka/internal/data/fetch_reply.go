@@ -42,8 +42,6 @@ func (r *fetchReply) Settled() bool { return false }
 
 func (r *fetchReply) Usage() (api.Usage, bool) { return api.Usage{FetchedBytes: r.bytes}, !r.byBroker }
 
-func (r *fetchReply) Footprint() int { return len(r.rows) * rowBytes }
-
 func (r *fetchReply) Release() {
 	for i := range r.rows {
 		r.rows[i].Records.Release()

@@ -43,10 +43,11 @@ type fetchSession struct {
 	source partition.FetchSession
 
 	// Each entry is either served by the source, or refused and tried again with every request.
-	entries map[fetchKey]*fetchEntry
-	served  map[storage.TopicPartition]*fetchEntry
-	refused []*fetchEntry
-	added   int
+	entries   map[fetchKey]*fetchEntry
+	served    map[storage.TopicPartition]*fetchEntry
+	refused   []*fetchEntry
+	added     int
+	nameBytes int // of the entries
 
 	// The cache's lock guards these.
 	cached
@@ -58,6 +59,7 @@ type cached struct {
 	inUse         bool
 	place         *list.Element // nil unless it is cached now
 	usedAt        time.Time
+	counted       int // bytes
 }
 
 func newFetchSession(owner sessionOwner, source partition.FetchSession) *fetchSession {
@@ -67,12 +69,16 @@ func newFetchSession(owner sessionOwner, source partition.FetchSession) *fetchSe
 	}
 }
 
+// footprint is about how much memory it holds, here and in its source.
+func (s *fetchSession) footprint() int { return len(s.entries)*2*rowBytes + s.nameBytes }
+
 // want adds a partition or moves its position. A new one waits for admit.
 func (s *fetchSession) want(key fetchKey, p partition.Position) {
 	e := s.entries[key]
 	if e == nil {
 		e = &fetchEntry{key: key, order: s.added}
 		s.added++
+		s.nameBytes += len(key.name)
 		s.entries[key] = e
 		s.refused = append(s.refused, e)
 	}
@@ -89,6 +95,7 @@ func (s *fetchSession) forget(key fetchKey) {
 	if e := s.entries[key]; e != nil {
 		s.withdraw(e)
 		delete(s.entries, key)
+		s.nameBytes -= len(key.name)
 	}
 }
 

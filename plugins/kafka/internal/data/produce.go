@@ -29,7 +29,14 @@ const (
 	maxPooledRows = 1024
 	// batchHeaderBytes is the length of a record batch without any record.
 	batchHeaderBytes = 61
+
+	// A few bytes can take long to unpack, and a request can hold thousands of batches. So one that has compressed
+	// batches lets others go first after each timeSlice, and gives up after maxUnpackTime.
+	timeSlice     = 10 * time.Millisecond
+	maxUnpackTime = 10 * time.Second
 )
+
+var errTooCostly = api.Errorf(kerr.RequestTimedOut, "the request's earlier batches took over %v to unpack and append: send fewer at a time", maxUnpackTime)
 
 // A produce is a Produce request from its decoding to its reply. It is pooled with all its slices.
 //
@@ -47,7 +54,9 @@ type produce struct {
 	heldFor  string
 	bytes    int
 	deadline time.Time
-	await    api.Completion // p.awaitWrites, bound once
+	// began and resumed are when it came to its first compressed batch, and when it last got its thread back.
+	began, resumed time.Time
+	await          api.Completion // p.awaitWrites, bound once
 }
 
 // A pendingWrite is in the log, but may not be acknowledged yet.
@@ -63,7 +72,7 @@ func (s *service) produce(c *api.Call, body []byte) (kmsg.Response, api.Completi
 		p = &produce{service: s}
 		p.await = p.awaitWrites
 	}
-	p.call, p.Version = c, c.Version
+	p.call, p.Version, p.began = c, c.Version, time.Time{}
 	defer p.request.forget()
 	if err := p.request.decode(body, c.Version); err != nil {
 		return nil, nil, err
@@ -138,6 +147,9 @@ func (p *produce) write(topic string, b partitionBatch, row *kmsg.ProduceRespons
 }
 
 func (p *produce) append(tp storage.TopicPartition, records []byte, row *kmsg.ProduceResponseTopicPartition) error {
+	if len(records) >= batchHeaderBytes && batch.View(records).Codec() != batch.None && !p.takeTurns() {
+		return errTooCostly
+	}
 	leader, err := p.service.leader(tp, int32(storage.NoEpoch))
 	if err != nil {
 		return err
@@ -151,6 +163,20 @@ func (p *produce) append(tp storage.TopicPartition, records []byte, row *kmsg.Pr
 		return p.appendTransactional(leader, b, row)
 	}
 	return p.appendTo(leader, records, nil, row)
+}
+
+// takeTurns reports whether there is time for another compressed batch.
+func (p *produce) takeTurns() bool {
+	switch now := time.Now(); {
+	case p.began.IsZero():
+		p.began, p.resumed = now, now
+	case now.Sub(p.began) > maxUnpackTime:
+		return false
+	case now.Sub(p.resumed) > timeSlice:
+		p.service.yield()
+		p.resumed = time.Now()
+	}
+	return true
 }
 
 func (p *produce) appendTo(leader partition.Leader, records []byte, guard transactional.Guard, row *kmsg.ProduceResponseTopicPartition) error {
@@ -228,7 +254,16 @@ func (p *produce) Settled() bool {
 
 func (p *produce) Usage() (api.Usage, bool) { return api.Usage{ProducedBytes: p.bytes}, true }
 
-func (p *produce) Footprint() int { return (len(p.rows) + len(p.Topics)) * rowBytes }
+func (p *produce) Footprint() int {
+	bytes := (len(p.rows) + len(p.Topics)) * rowBytes
+	for _, t := range p.Topics {
+		bytes += len(t.Topic)
+	}
+	for _, h := range p.held {
+		bytes += len(h.records)
+	}
+	return bytes
+}
 
 func (p *produce) Encode(out *wire.Output, correlationID int32) error {
 	if p.request.acks != 0 {

@@ -13,7 +13,10 @@ import (
 // size, and a row of a few bytes takes hundreds in memory.
 const maxProduceRows = 1 << 16
 
-var errTooManyRows = fmt.Errorf("it names more than %d topics or partitions", maxProduceRows)
+// spareRows is how many rows a request may have beyond those that it has the bytes to fill with a batch.
+const spareRows = 1024
+
+var errTooManyRows = fmt.Errorf("it names more than %d topics or partitions, or far more than it has batches for", maxProduceRows)
 
 // A produceRequest is decoded by hand, without allocating. Its bytes point into the request's frame.
 type produceRequest struct {
@@ -40,7 +43,8 @@ func (p *produceRequest) decode(body []byte, version int16) error {
 	r, e := kbin.Reader{Src: body}, wire.Encoding{Flexible: version >= 9}
 	p.transactionalID, p.acks, p.timeoutMillis = e.String(&r), r.Int16(), r.Int32()
 	topics := e.ArrayLen(&r)
-	if topics > maxProduceRows {
+	most := min(maxProduceRows, spareRows+len(body)/batchHeaderBytes)
+	if topics > most {
 		return errTooManyRows
 	}
 	for range topics {
@@ -51,7 +55,7 @@ func (p *produceRequest) decode(body []byte, version int16) error {
 			t.name = e.String(&r)
 		}
 		partitions := e.ArrayLen(&r)
-		if len(p.batches)+partitions > maxProduceRows {
+		if len(p.batches)+partitions > most {
 			return errTooManyRows
 		}
 		for range partitions {

@@ -38,6 +38,8 @@ type conn struct {
 	caller         api.Caller
 	guard          api.Guard // nil for PLAINTEXT
 	login          api.Login // nil without SASL
+	host           string    // the socket's, whoever the caller becomes
+	reserved       bool      // see Listener
 
 	// reading ends when no further request is to be handled, and waits when completions are to give up.
 	reading, waits        context.Context
@@ -46,6 +48,8 @@ type conn struct {
 	in    *inbox
 	out   *outbox
 	route route // of the last request
+	slow  int   // how many requests in a row were slow to handle
+	seat  seat
 
 	born time.Time
 	// These times count from born.
@@ -55,11 +59,11 @@ type conn struct {
 }
 
 func newConn(ctx context.Context, s *Server, socket net.Conn, listener string) *conn {
-	c := &conn{server: s, socket: socket, stream: socket, born: time.Now()}
-	c.caller = api.Caller{Principal: kernel.Anonymous, Host: addressOf(socket).String(), Listener: listener}
+	c := &conn{server: s, socket: socket, stream: socket, host: addressOf(socket).String(), born: time.Now()}
+	c.caller = api.Caller{Principal: kernel.Anonymous, Host: c.host, Listener: listener}
 	c.reading, c.stopReading = context.WithCancelCause(ctx)
 	c.waits, c.endWaits = context.WithCancelCause(context.WithoutCancel(ctx))
-	c.in = newInbox(c.reading, s, socket, func() { c.abort(errSlow) })
+	c.in = newInbox(c)
 	c.out = newOutbox(c)
 	return c
 }
@@ -74,6 +78,8 @@ func (c *conn) serve() {
 		}
 	})
 	defer c.watchIdleness()()
+	c.server.crowd.join(c)
+	defer c.server.crowd.leave(c)
 
 	var err error
 	if c.guard != nil {
@@ -107,7 +113,7 @@ func (c *conn) finish(cause error) {
 		hurry.Stop()
 	}
 	// Closing a socket with unread data resets it, which can destroy replies that are on their way.
-	if tcp, ok := c.socket.(*net.TCPConn); ok && cutOff && tcp.CloseWrite() == nil {
+	if tcp, ok := c.socket.(*net.TCPConn); ok && cutOff && !evicted(cause) && tcp.CloseWrite() == nil {
 		_ = tcp.SetReadDeadline(time.Now().Add(lingerTimeout))
 		_, _ = io.Copy(io.Discard, tcp)
 	}
@@ -119,9 +125,14 @@ func (c *conn) finish(cause error) {
 	} else {
 		c.server.Requests.Dropped.Add(1)
 	}
+	if evicted(cause) {
+		level = slog.LevelDebug // An alarm speaks for them all.
+	}
 	c.server.logger.Log(c.waits, level, "closed a connection",
 		"client", c.socket.RemoteAddr().String(), "client.id", c.caller.ClientID, "reason", cause)
 }
+
+func evicted(err error) bool { return errors.Is(err, errNoMemory) || errors.Is(err, errNoRoom) }
 
 func isHangUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, net.ErrClosed)

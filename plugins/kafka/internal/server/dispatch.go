@@ -14,6 +14,7 @@ import (
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/plugins/kafka/internal/footprint"
 	"github.com/klamm/klamm/plugins/kafka/internal/wire"
 )
 
@@ -43,6 +44,9 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkDecodable(entry, prefix.Version, size); err != nil {
+		return err
+	}
 	// The body stays in the socket during these waits, so it takes no memory and TCP slows the client.
 	if err := c.awaitTurn(entry); err != nil {
 		return err
@@ -55,15 +59,21 @@ func (c *conn) serveRequest() error {
 	if c.login != nil && isSASL(entry.Key) {
 		return c.serveSASL(entry, prefix, frame)
 	}
+	if entry.Key != kmsg.ApiVersions && !c.seat.known.Load() {
+		c.seat.known.Store(true)
+	}
 	r, err := c.handle(entry, prefix, frame)
 	c.in.drop(len(frame))
 	if err != nil {
 		return fmt.Errorf("%s v%d: %w", entry.Name(), prefix.Version, err)
 	}
-	if r.response != nil || r.completion != nil {
+	switch {
+	case r.encoded:
+		c.out.flushIfFull()
+	case r.response != nil || r.completion != nil:
 		exclusive, ok := r.response.(wire.Exclusive)
 		c.out.send(r, entry.Overlap && (!ok || !exclusive.Exclusive()))
-	} else {
+	default:
 		c.count(r)
 	}
 	return context.Cause(c.reading)
@@ -188,24 +198,25 @@ func (c *conn) handle(e *api.Entry, p wire.Prefix, frame []byte) (r reply, err e
 	if err != nil {
 		return r, err
 	}
-	if err := c.server.io.Acquire(c.reading); err != nil {
+	turn, err := c.takeTurn(e, len(frame))
+	if err != nil {
 		return r, err
 	}
-	defer c.server.io.Release()
+	defer c.endTurn(turn)
 	defer c.contain(&err)
 
-	var began time.Duration
-	if r.quotas = c.server.table.Quotas(); r.quotas != nil {
-		began = c.age()
-	}
-	r.call = c.route.call
+	r.call, r.quotas = c.route.call, c.server.table.Quotas()
 	r.response, r.completion, err = e.Handler(r.call, body)
+	if measured, ok := r.response.(*footprint.Measured); ok {
+		r.response, r.footprint = measured.Response, measured.Bytes
+	}
 	if assumed, ok := r.response.(*wire.Assumed); ok {
 		c.caller, c.route.call = assumed.Caller, nil
 	}
 
 	usage, metered := api.Usage{}, c.route.metered
-	if tuned, ok := r.response.(wire.Tuned); ok {
+	tuned, isTuned := r.response.(wire.Tuned)
+	if isTuned {
 		usage, metered = tuned.Usage()
 		r.footprint = tuned.Footprint()
 	}
@@ -213,8 +224,13 @@ func (c *conn) handle(e *api.Entry, p wire.Prefix, frame []byte) (r reply, err e
 		r.quotas = nil
 	}
 	if r.quotas != nil {
-		usage.Busy = c.age() - began
+		usage.Busy = c.age() - turn.began
 		c.charge(&r, usage)
+	}
+	// A response can be far larger than its request, and only its encoded form is counted. So the turn lasts until then.
+	if err == nil && !isTuned && r.response != nil && r.completion == nil && c.out.hasNone() {
+		c.out.encode(r)
+		r.response, r.encoded = nil, true
 	}
 	return r, err
 }

@@ -3,8 +3,10 @@ package server
 import (
 	"context"
 	"log/slog"
+	"math"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +31,27 @@ type fixture struct {
 	handled chan string   // the words of requests that block or wait
 	release chan struct{} // lets one of them go on
 	gaveUp  chan string
+	log     logText
+}
+
+type logText struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logText) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (f *fixture) wantLoggedOnce(fragment string) {
+	f.t.Helper()
+	f.log.mu.Lock()
+	defer f.log.mu.Unlock()
+	if text := f.log.text.String(); strings.Count(text, fragment) != 1 {
+		f.t.Errorf("want %q once in the log:\n%s", fragment, text)
+	}
 }
 
 func settings(t testing.TB, pairs ...string) *config.Values {
@@ -61,7 +84,8 @@ func newUnready(t testing.TB, pairs ...string) *fixture {
 			resp.SASLAuthBytes = req.SASLAuthBytes
 			return f.obey(string(req.SASLAuthBytes[:min(len(req.SASLAuthBytes), 20)]))
 		})
-	f.Server = New(table, settings(t, pairs...), f.ready, slog.New(slog.DiscardHandler))
+	f.Server = New(table, settings(t, pairs...), f.ready, slog.New(slog.NewTextHandler(&f.log, nil)))
+	f.maxDecodedBytes = math.MaxInt // SASLAuthenticate stands in for Produce.
 	return f
 }
 
@@ -78,6 +102,8 @@ func (f *fixture) obey(word string) api.Completion {
 		panic("as asked")
 	case "panic later":
 		return func(context.Context) { panic("as asked") }
+	case "slow":
+		time.Sleep(time.Second)
 	case "note":
 		f.handled <- word
 	case "block":

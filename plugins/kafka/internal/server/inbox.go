@@ -28,17 +28,20 @@ const (
 // An inbox holds what has been read from a connection and not yet handled.
 // While it waits for a client, its memory is in proportion to that, so an idle connection has none.
 type inbox struct {
+	conn    *conn
 	ctx     context.Context
 	socket  net.Conn
 	raw     syscall.RawConn // nil if the socket has no descriptor
 	direct  bool            // requests can be read from raw
+	ahead   readsAhead      // nil if the stream doesn't
 	network *limit.Slots
-	memory  *memory
+	memory  *pool
 	claim   claim
 
 	buffer *wire.Buffer
 	start  int  // what comes before it has been handled
 	large  bool // the buffer is claimed from memory
+	held   int  // what the crowd has been told of
 
 	// tryRead's arguments and results are fields, so that a read allocates nothing.
 	tryRead func(fd uintptr) bool
@@ -46,9 +49,13 @@ type inbox struct {
 	err     error
 }
 
-func newInbox(ctx context.Context, s *Server, socket net.Conn, evict func()) *inbox {
-	in := &inbox{ctx: ctx, socket: socket, network: s.network, memory: s.memory, claim: claim{evict: evict}}
-	if sc, ok := socket.(syscall.Conn); ok {
+// readsAhead is a stream that says how much memory it holds for bytes that it has read and not yet returned.
+type readsAhead interface{ ReadAhead() int }
+
+func newInbox(c *conn) *inbox {
+	in := &inbox{conn: c, ctx: c.reading, socket: c.socket, network: c.server.network, memory: c.server.memory}
+	in.claim.evict = func() { c.abort(errSlow) }
+	if sc, ok := c.socket.(syscall.Conn); ok {
 		in.raw, _ = sc.SyscallConn()
 		in.direct = in.raw != nil
 	}
@@ -59,6 +66,7 @@ func newInbox(ctx context.Context, s *Server, socket net.Conn, evict func()) *in
 // readFrom takes the requests from a stream on top of the socket. Call it before the first read.
 func (in *inbox) readFrom(stream net.Conn) {
 	in.socket, in.direct = stream, in.direct && stream == in.socket
+	in.ahead, _ = stream.(readsAhead)
 }
 
 // bytes is valid until the next fill or drop.
@@ -75,20 +83,37 @@ func (in *inbox) fill(n int) error {
 	for have := len(in.bytes()); have < n; have = len(in.bytes()) {
 		if have >= smallBytes && have == cap(in.buffer.B) {
 			size := wire.Capacity(min(n, have*growth))
+			in.large = true // From here on, drop releases the claim.
 			if err := in.memory.grow(in.ctx, &in.claim, size); err != nil {
 				return err
 			}
-			in.large = true
 			in.moveTo(size)
 		}
 		if err := in.read(); err != nil {
 			return err
 		}
+		if have == 0 {
+			in.conn.seat.wokeAt.Store(int64(in.conn.age()))
+		}
+		in.report()
 	}
 	if in.large {
 		in.memory.filled(&in.claim)
 	}
 	return nil
+}
+
+// report tells the crowd of the memory that the pool doesn't cover.
+func (in *inbox) report() {
+	held := 0
+	if in.buffer != nil && cap(in.buffer.B) <= smallBytes {
+		held = cap(in.buffer.B)
+	}
+	if in.ahead != nil {
+		held += in.ahead.ReadAhead()
+	}
+	in.conn.hold(held - in.held)
+	in.held = held
 }
 
 func (in *inbox) read() error {
@@ -177,6 +202,7 @@ func (in *inbox) moveTo(size int) {
 	}
 	in.buffer.Release()
 	in.buffer, in.start = next, 0
+	in.report()
 }
 
 // drop forgets the first n bytes.
@@ -194,15 +220,25 @@ func (in *inbox) close() {
 	in.moveTo(0)
 }
 
+// awaitBytes waits until the client has sent something or hung up. It reads nothing.
+func (in *inbox) awaitBytes() error {
+	if in.raw == nil {
+		return nil
+	}
+	return in.raw.Read(func(fd uintptr) bool { return polls(fd, unix.POLLIN) })
+}
+
 // awaitHangUp reports whether the client hung up before the socket's read deadline. It reads nothing.
 func (in *inbox) awaitHangUp() bool {
-	return in.raw != nil && nil == in.raw.Read(func(fd uintptr) bool {
-		for {
-			// Errors and resets are reported without being asked for.
-			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0)
-			if !errors.Is(err, unix.EINTR) {
-				return n > 0
-			}
+	return in.raw != nil && nil == in.raw.Read(func(fd uintptr) bool { return polls(fd, pollHangUp) })
+}
+
+// polls reports whether one of the events has come about. Errors and resets count without being asked for.
+func polls(fd uintptr, events int16) bool {
+	for {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return n > 0
 		}
-	})
+	}
 }

@@ -18,7 +18,10 @@ var (
 		config.AtLeast(1))
 	requestMemory = config.Long("queued.max.request.bytes", defaultRequestMemory,
 		"The memory for all requests over 64 KiB that are being received or handled. One request at a time may exceed it. "+
-			"Zero or less means the default.")
+			"As much again is for decoding. Zero or less means the default.")
+	connectionMemory = config.Long("connections.max.memory.bytes", 4<<30,
+		"The memory for connections, with their small requests, their requests that wait, and the replies that their clients "+
+			"have yet to take. Beyond it, those that have held the most for the longest are closed.", config.AtLeast(1<<20))
 	maxIdle = config.Millis("connections.max.idle.ms", 10*time.Minute,
 		"A connection is closed when it has completed no request and taken no reply for this long. Zero or less means never.")
 	maxLogin = config.Millis("connection.authentication.timeout.ms", 10*time.Second,
@@ -31,10 +34,11 @@ var (
 		"How many connections copy from their socket or encode a reply at once. Waiting for a client doesn't count.",
 		config.AtLeast(1), config.ClusterWide())
 
-	maxConnections = config.Int("max.connections", math.MaxInt32,
-		"The most connections. Further ones wait. If there are several listeners, the one between brokers is exempt.",
+	maxConnections = config.Int("max.connections", 100_000,
+		"The most connections, if the limit on open files allows as many. If this is set, further ones wait; otherwise idle ones "+
+			"are closed to make room. If there are several listeners, the one between brokers is exempt.",
 		config.AtLeast(0), config.ClusterWide())
-	maxPerIP = config.Int("max.connections.per.ip", math.MaxInt32,
+	maxPerIP = config.Int("max.connections.per.ip", 50_000,
 		"The most connections from one address. Further ones are closed.",
 		config.AtLeast(0), config.ClusterWide())
 	maxPerIPOverrides = config.String("max.connections.per.ip.overrides", "",
@@ -48,7 +52,7 @@ var (
 // Keys returns the settings of the server.
 func Keys() []config.Declared {
 	return []config.Declared{
-		maxRequestBytes, requestMemory, maxIdle, maxLogin, ioThreads, networkThreads,
+		maxRequestBytes, requestMemory, connectionMemory, maxIdle, maxLogin, ioThreads, networkThreads,
 		maxConnections, maxPerIP, maxPerIPOverrides, maxCreationRate,
 	}
 }

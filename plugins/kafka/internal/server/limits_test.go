@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-func (m *memory) inUse() int {
+func (m *pool) inUse() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.used
@@ -85,6 +85,7 @@ func TestConnectionsPerAddressAreLimitedLive(t *testing.T) {
 	f.wantClosed(dial())
 	f.Reconfigure(settings(t, "max.connections.per.ip=0"))
 	f.wantServed(first)
+	f.wantLoggedOnce("max.connections.per.ip")
 }
 
 func TestConnectionBeyondTheLimitWaitsUnlessItsListenerIsReserved(t *testing.T) {
@@ -104,6 +105,7 @@ func TestConnectionBeyondTheLimitWaitsUnlessItsListenerIsReserved(t *testing.T) 
 		time.AfterFunc(time.Second, func() { f.Reconfigure(settings(t, "max.connections=2")) })
 		f.must(enter(false))
 		f.must(enter(true))
+		f.wantLoggedOnce("max.connections")
 	})
 }
 

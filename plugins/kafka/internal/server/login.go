@@ -13,18 +13,27 @@ import (
 	"github.com/klamm/klamm/plugins/kafka/internal/wire"
 )
 
-var errLate = errors.New("it did not authenticate within connection.authentication.timeout.ms")
+// maxHandshakes bounds the TLS handshakes under way.
+const maxHandshakes = 512
+
+var (
+	errLate          = errors.New("it did not authenticate within connection.authentication.timeout.ms")
+	errSlowHandshake = fmt.Errorf("its TLS handshake was slow while %d were under way and others waited", maxHandshakes)
+)
 
 // authenticate takes a new connection through the guard's handshake, and then serves it until it has logged in.
 func (c *conn) authenticate(guard api.Guard) error {
 	late := time.AfterFunc(c.server.maxLogin, func() { c.abort(errLate) })
 	defer late.Stop()
-	admitted, err := guard.Accept(c.reading, c.socket, c.caller)
+	in, err := c.shakeHands(guard)
 	if err != nil {
 		return err
 	}
-	c.stream, c.login, c.caller.Principal = admitted.Conn, admitted.Login, admitted.Principal
+	c.stream, c.login, c.caller.Principal = in.Conn, in.Login, in.Principal
 	c.in.readFrom(c.stream)
+	if c.stream != c.socket {
+		c.hold(secureBytes)
+	}
 	if c.login == nil {
 		return nil
 	}
@@ -35,6 +44,21 @@ func (c *conn) authenticate(guard api.Guard) error {
 	}
 	c.route = route{} // Its call is a stranger's.
 	return nil
+}
+
+// shakeHands takes a place among the handshakes only once the client has spoken, so a silent one holds none.
+func (c *conn) shakeHands(guard api.Guard) (api.Admission, error) {
+	if err := c.in.awaitBytes(); err != nil {
+		return api.Admission{}, err
+	}
+	place := &claim{evict: func() { c.abort(errSlowHandshake) }}
+	defer c.server.handshakes.release(place)
+	if err := c.server.handshakes.grow(c.reading, place, 1); err != nil {
+		return api.Admission{}, err
+	}
+	c.hold(handshakeBytes)
+	defer c.hold(-handshakeBytes)
+	return guard.Accept(c.reading, c.socket, c.caller)
 }
 
 func isSASL(key kmsg.Key) bool { return key == kmsg.SASLHandshake || key == kmsg.SASLAuthenticate }

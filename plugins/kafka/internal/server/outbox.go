@@ -18,8 +18,12 @@ const (
 	// A connection with this many replies in flight, or this much memory in them, has to wait.
 	maxReplies   = 1024
 	maxFootprint = 4 << 20
+	// maxIdleReplies is the most that a connection with nothing in flight keeps room for.
+	maxIdleReplies = 32
 	// flushBytes is how much output is worth a write although more is about to follow.
 	flushBytes = 64 << 10
+	// recordBytes is the most that TLS writes without a buffer of its own.
+	recordBytes = 16 << 10
 )
 
 // A reply is a handled request on its way out.
@@ -31,6 +35,7 @@ type reply struct {
 	response      kmsg.Response
 	completion    api.Completion
 	footprint     int
+	encoded       bool // it is in the output already
 
 	quotas   api.Quotas // nil if none apply
 	throttle time.Duration
@@ -41,6 +46,7 @@ type outbox struct {
 	conn *conn
 	// output belongs to the writer while writing is set, and otherwise to the reader.
 	output  wire.Output
+	held    int // of the output, as the crowd has been told
 	writing atomic.Bool
 	broken  atomic.Bool // nothing more may be written
 
@@ -75,11 +81,10 @@ func (o *outbox) send(r reply, overlap bool) {
 	o.overlapping = overlap
 	if r.completion == nil && !o.writing.Load() {
 		o.encode(r)
-		if o.output.Len() >= flushBytes {
-			o.flush()
-		}
+		o.flushIfFull()
 		return
 	}
+	o.conn.hold(r.footprint)
 	o.mu.Lock()
 	o.queue = append(o.queue, r)
 	o.inFlight++
@@ -115,13 +120,12 @@ func (o *outbox) write() {
 	var replies []reply
 	for range o.bell {
 		for replies = o.take(replies); len(replies) > 0; replies = o.take(replies) {
-			for _, r := range replies {
-				o.complete(&r)
-				o.encode(r)
-				o.retire(r)
-				if o.output.Len() >= flushBytes {
-					o.flush()
-				}
+			for i := range replies {
+				o.complete(&replies[i])
+				o.encode(replies[i])
+				o.retire(replies[i])
+				replies[i] = reply{} // It no longer counts, and the write may take long.
+				o.flushIfFull()
 			}
 			o.flush()
 		}
@@ -130,11 +134,12 @@ func (o *outbox) write() {
 
 // take swaps the queue for a slice that is done with. If the queue is empty, the output goes back to the reader.
 func (o *outbox) take(done []reply) []reply {
-	clear(done)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	replies := o.queue
-	o.queue = done[:0]
+	if o.queue = done[:0]; len(replies) == 0 && cap(replies)+cap(done) > maxIdleReplies {
+		o.queue, replies = nil, nil
+	}
 	o.writing.Store(len(replies) > 0)
 	return replies
 }
@@ -144,6 +149,7 @@ func (o *outbox) retire(r reply) {
 	o.inFlight--
 	o.footprint -= r.footprint
 	o.mu.Unlock()
+	o.conn.hold(-r.footprint)
 	o.sent.Broadcast()
 }
 
@@ -195,9 +201,27 @@ func (o *outbox) encode(r reply) {
 	} else {
 		o.output.Add(r.correlationID, r.response)
 	}
+	o.report()
+}
+
+// report tells the crowd what the output holds until it has been written.
+func (o *outbox) report() {
+	held := o.output.Footprint()
+	if o.conn.stream != o.conn.socket && o.output.Len() > recordBytes {
+		held += secureWriteBytes
+	}
+	o.conn.hold(held - o.held)
+	o.held = held
+}
+
+func (o *outbox) flushIfFull() {
+	if o.output.Len() >= flushBytes {
+		o.flush()
+	}
 }
 
 func (o *outbox) flush() {
+	defer o.report()
 	if o.output.Len() == 0 || o.broken.Load() {
 		o.output.Reset()
 		return

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
@@ -36,11 +38,15 @@ type Server struct {
 	ready  <-chan struct{}
 	logger *slog.Logger
 
-	maxRequestBytes   int
-	maxIdle, maxLogin time.Duration
-	io, network       *limit.Slots
-	memory            *memory
-	door              *door
+	maxRequestBytes, requestMemory int
+	maxDecodedBytes                int // the largest request that kmsg may decode
+	maxIdle, maxLogin              time.Duration
+	io, slowLane, network          *limit.Slots
+	memory, handshakes             *pool
+	decoding                       *semaphore.Weighted
+	crowd                          *crowd
+	door                           *door
+	alarms                         *alarms
 }
 
 // New returns a server that holds all but early requests until ready is closed.
@@ -48,12 +54,16 @@ func New(table *api.Table, settings *config.Values, ready <-chan struct{}, logge
 	s := &Server{
 		table: table, ready: ready, logger: logger,
 		maxRequestBytes: int(maxRequestBytes.Get(settings)), maxIdle: maxIdle.Get(settings), maxLogin: maxLogin.Get(settings),
-		io: limit.NewSlots(1), network: limit.NewSlots(1),
-		memory: newMemory(defaultRequestMemory), door: newDoor(logger),
+		io: limit.NewSlots(1), slowLane: limit.NewSlots(1), network: limit.NewSlots(1),
+		requestMemory: defaultRequestMemory, handshakes: newPool(maxHandshakes, 0), alarms: newAlarms(logger),
 	}
 	if bytes := requestMemory.Get(settings); bytes > 0 {
-		s.memory = newMemory(int(bytes))
+		s.requestMemory = int(bytes)
 	}
+	s.memory, s.decoding = newPool(s.requestMemory, s.requestMemory/4), semaphore.NewWeighted(int64(s.requestMemory))
+	s.maxDecodedBytes = max(s.requestMemory/32, api.DefaultMaxBytes)
+	s.crowd = newCrowd(connectionMemory.Get(settings), s.alarms)
+	s.door = newDoor(s.alarms, descriptorsForConnections(settings), s.crowd.freeDescriptors)
 	s.Reconfigure(settings)
 	return s
 }
@@ -96,7 +106,9 @@ func (s *Server) accept(ctx context.Context, l Listener, running *sync.WaitGroup
 		from := addressOf(socket)
 		if err := s.door.enter(ctx, from, l.Reserved); err != nil {
 			s.Requests.Refused.Add(1)
-			s.logger.Debug("refused a connection", "client", from, "reason", err)
+			if errors.Is(err, errTooManyFromAddress) {
+				s.alarms.raise("refusing connections from an address that has reached max.connections.per.ip", "client", from)
+			}
 			_ = socket.Close()
 			continue
 		}
@@ -105,7 +117,7 @@ func (s *Server) accept(ctx context.Context, l Listener, running *sync.WaitGroup
 			s.Requests.Connections.Add(1)
 			defer s.Requests.Connections.Add(-1)
 			c := newConn(ctx, s, socket, l.Name)
-			c.guard = l.Guard
+			c.guard, c.reserved = l.Guard, l.Reserved
 			c.serve()
 		})
 	}

@@ -16,6 +16,10 @@ const (
 	spliceBytes = 64 << 10
 	// maxCopiedBytes bounds the memory that small regions take. Beyond it they are spliced too.
 	maxCopiedBytes = 1 << 20
+	// maxIdleSplices is the most that an empty output keeps room for.
+	maxIdleSplices = 64
+	// spliceFootprint covers a splice and the open file behind it.
+	spliceFootprint = 256
 )
 
 // A Tuned response is one of the hot path. It is pooled or holds files, and encodes itself.
@@ -66,6 +70,14 @@ func (o *Output) Len() int {
 		return 0
 	}
 	return len(o.buffer.B) + o.spliced
+}
+
+// Footprint is about how much memory it holds.
+func (o *Output) Footprint() int {
+	if o.buffer == nil {
+		return 0
+	}
+	return cap(o.buffer.B) + len(o.splices)*spliceFootprint
 }
 
 // Add encodes a whole reply.
@@ -144,6 +156,8 @@ func (o *Output) Reset() {
 		s.region.Release()
 	}
 	o.buffer.Release()
-	clear(o.splices)
+	if clear(o.splices); cap(o.splices) > maxIdleSplices {
+		o.splices = nil
+	}
 	*o = Output{splices: o.splices[:0]}
 }

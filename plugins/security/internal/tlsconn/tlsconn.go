@@ -63,6 +63,14 @@ func (c *Conn) Write(p []byte) (written int, _ error) {
 	return written, nil
 }
 
+// ReadAhead returns the memory that holds bytes which Read has yet to return. Only the reader may call it.
+func (c *Conn) ReadAhead() int {
+	if c.below.ahead == nil {
+		return 0
+	}
+	return bufferBytes
+}
+
 // Close interrupts a write, as that of [tls.Conn] does.
 func (c *Conn) Close() error {
 	if !c.writing.TryLock() {
