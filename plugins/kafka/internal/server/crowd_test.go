@@ -36,12 +36,12 @@ func TestConnectionsThatHoardMemoryGiveWay(t *testing.T) {
 					f.wantServed(normal)
 					hoarders = append(hoarders, f.pipe())
 					_, _ = hoarders[len(hoarders)-1].Write(hoard)
-					if time.Sleep(time.Second); f.crowd.used.Load() > limit {
+					if time.Sleep(time.Second / 2); f.crowd.used.Load() > limit {
 						t.Fatalf("%d bytes are held", f.crowd.used.Load())
 					}
 				}
 				f.wantClosed(hoarders[0])
-				f.wantLoggedOnce("connections.max.memory.bytes")
+				f.wantLogged(1, "connections.max.memory.bytes")
 
 				for _, c := range hoarders {
 					_ = c.Close()
@@ -76,7 +76,7 @@ func TestStrangerGivesItsDescriptorToANewClient(t *testing.T) {
 	f.wantServed(dial())
 	f.wantClosed(stranger)
 	f.wantServed(client)
-	f.wantLoggedOnce("ulimit -n")
+	f.wantLogged(1, "ulimit -n")
 }
 
 func TestKnownSenderPassesAFloodOfLargeRequests(t *testing.T) {

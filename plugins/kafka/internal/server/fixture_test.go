@@ -45,12 +45,12 @@ func (l *logText) Write(p []byte) (int, error) {
 	return l.text.Write(p)
 }
 
-func (f *fixture) wantLoggedOnce(fragment string) {
+func (f *fixture) wantLogged(times int, fragment string) {
 	f.t.Helper()
 	f.log.mu.Lock()
 	defer f.log.mu.Unlock()
-	if text := f.log.text.String(); strings.Count(text, fragment) != 1 {
-		f.t.Errorf("want %q once in the log:\n%s", fragment, text)
+	if text := f.log.text.String(); strings.Count(text, fragment) != times {
+		f.t.Errorf("want %q %d times in the log:\n%s", fragment, times, text)
 	}
 }
 

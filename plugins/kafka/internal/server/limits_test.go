@@ -85,7 +85,7 @@ func TestConnectionsPerAddressAreLimitedLive(t *testing.T) {
 	f.wantClosed(dial())
 	f.Reconfigure(settings(t, "max.connections.per.ip=0"))
 	f.wantServed(first)
-	f.wantLoggedOnce("max.connections.per.ip")
+	f.wantLogged(1, "max.connections.per.ip")
 }
 
 func TestConnectionBeyondTheLimitWaitsUnlessItsListenerIsReserved(t *testing.T) {
@@ -105,7 +105,7 @@ func TestConnectionBeyondTheLimitWaitsUnlessItsListenerIsReserved(t *testing.T) 
 		time.AfterFunc(time.Second, func() { f.Reconfigure(settings(t, "max.connections=2")) })
 		f.must(enter(false))
 		f.must(enter(true))
-		f.wantLoggedOnce("max.connections")
+		f.wantLogged(2, "max.connections") // Once a minute.
 	})
 }
 
