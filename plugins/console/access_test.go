@@ -3,6 +3,7 @@ package console_test
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,7 +52,10 @@ func TestCallerSeesAndDoesOnlyWhatItMay(t *testing.T) {
 	check(t, err)
 	defer consumer.Close()
 	root.shows("/group?id=open", "private partitions 0-1")
-	root.shows("/api/v1/group?id=open&window=70s", "41]")
+	charted := func(v *visitor) float64 {
+		return slices.Max(append(fetch[struct{ History struct{ Records []float64 } }](v, "/group?id=open&window=70s").History.Records, 0))
+	}
+	root.eventually("the lag in both topics is charted", func() bool { return charted(root) == 2+39 })
 
 	ana := visit(t, c.Broker(2))
 	ana.user = "ana"
@@ -71,7 +75,10 @@ func TestCallerSeesAndDoesOnlyWhatItMay(t *testing.T) {
 	ana.get("/api/v1/cluster").ok(`"topics":1,"partitions":2`).lacks("throughput", "folders", "endpoints")
 	ana.get("/").ok("User:ana").lacks(`href="/config"`, `href="/plugins"`)
 	ana.get("/topics/open").lacks("/delete", "/produce", "/messages")
-	ana.get("/api/v1/group?id=open&window=70s").ok(`"lag":2,`, "2]").lacks("41]", ",41,")
+	ana.get("/group?id=open").ok("Lag in records 2 in 1 topic")
+	if lag := charted(ana); lag != 2 {
+		t.Errorf("ana's chart has a lag of %v, and her topic one of 2", lag)
+	}
 
 	for path, body := range map[string]string{
 		"/topics": `{"name":"mine"}`, "/topics/open/delete": `{"confirm":"open"}`, "/topics/open/produce": `{}`,
