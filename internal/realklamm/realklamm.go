@@ -13,13 +13,14 @@ import (
 // Klamm is the path of a klamm binary.
 type Klamm string
 
-// Build compiles the binary into dir. The working folder must be inside the module.
+// Build compiles the binary into dir, without the debug information that doubles the time to link it.
+// The working folder must be inside the module.
 func Build(ctx context.Context, dir string) (Klamm, error) {
 	binary, err := filepath.Abs(filepath.Join(dir, "klamm"))
 	if err != nil {
 		return "", err
 	}
-	if _, err := process.Output(process.Command(ctx, "go", "build", "-o", binary, "github.com/klamm/klamm/cmd/klamm")); err != nil {
+	if _, err := process.Output(process.Command(ctx, "go", "build", "-ldflags=-w", "-o", binary, "github.com/klamm/klamm/cmd/klamm")); err != nil {
 		return "", fmt.Errorf("build klamm: %w", err)
 	}
 	return Klamm(binary), nil
