@@ -7,6 +7,9 @@ import (
 
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/tools/internal/configs"
+	"github.com/klamm/klamm/plugins/tools/internal/console/consumer"
+	"github.com/klamm/klamm/plugins/tools/internal/console/producer"
+	"github.com/klamm/klamm/plugins/tools/internal/dumplog"
 	"github.com/klamm/klamm/plugins/tools/internal/election"
 	"github.com/klamm/klamm/plugins/tools/internal/groups"
 	"github.com/klamm/klamm/plugins/tools/internal/logdirs"
@@ -35,5 +38,8 @@ func (module) Commands() []*cobra.Command {
 		reassign.New(),
 		election.New(),
 		logdirs.New(),
+		producer.New(),
+		consumer.New(),
+		dumplog.New(),
 	}
 }
