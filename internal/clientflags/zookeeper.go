@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/internal/zktree"
@@ -62,13 +65,23 @@ func notZooKeeper(ctx context.Context, connect string) error {
 	if err := dialAny(ctx, hosts); err != nil {
 		return fmt.Errorf("nothing answers there (%w); start ZooKeeper or, if the cluster has none, use --bootstrap-server", err)
 	}
-	if len(hosts) > 0 {
-		// A certificate is all that can be seen of some listeners, and ZooKeeper may ask for one too.
-		if found, ok := probe(ctx, hosts[0]); ok && !found.wantsCertificate {
-			return fmt.Errorf("that is a broker, not ZooKeeper: write --bootstrap-server %s", hosts[0])
-		}
+	if len(hosts) > 0 && isBroker(ctx, hosts[0]) {
+		return fmt.Errorf("that is a broker, not ZooKeeper: write --bootstrap-server %s", hosts[0])
 	}
 	return nil
+}
+
+// isBroker sends the one request that a broker without TLS answers before a login.
+func isBroker(ctx context.Context, address string) bool {
+	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.RequestRetries(0), kgo.DisableClientMetrics())
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	_, err = kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client)
+	return err == nil
 }
 
 // findBrokers returns the addresses of the brokers' listeners that speak a security protocol.

@@ -67,7 +67,7 @@ func (d duel) twins(line string) {
 func (d duel) compare(line string, theirs, ours result) {
 	d.t.Helper()
 	if theirs.code != 0 || ours.code != 0 || !slices.Equal(normal(theirs.out), normal(ours.out)) {
-		d.t.Errorf("%s\nKafka (%d):\n%s%.600s\nKlamm (%d):\n%s%s", line, theirs.code, theirs.out, theirs.err, ours.code, ours.out, ours.err)
+		d.t.Errorf("%s\nKafka (%d):\n%s%.200s\nKlamm (%d):\n%s%s", line, theirs.code, theirs.out, theirs.err, ours.code, ours.out, ours.err)
 	}
 }
 
@@ -169,10 +169,15 @@ func groups(d duel) {
 
 // members has a group of each protocol.
 func members(d duel) {
-	for group, protocol := range map[string]string{"classic-readers": "classic", "modern-readers": "consumer"} {
-		fixture.Launch(d.t, d.scripts.kafka, "kafka-console-consumer", "--bootstrap-server", d.addr, "--topic", "payments", "--from-beginning", "--group", group,
-			"--command-property", "group.protocol="+protocol, "--command-property", "auto.commit.interval.ms=100", "--command-property", "group.instance.id=one")
+	fixture.Launch(d.t, d.scripts.kafka, "kafka-console-consumer", "--bootstrap-server", d.addr, "--topic", "payments", "--from-beginning",
+		"--group", "modern-readers", "--command-property", "group.protocol=consumer", "--command-property", "auto.commit.interval.ms=100")
+	classic := fixture.Client(d.t, d.addr, kgo.ConsumerGroup("classic-readers"), kgo.ConsumeTopics("payments"), kgo.InstanceID("one"), kgo.DisableAutoCommit())
+	for read, ctx := 0, fixture.Context(d.t); read < 18; {
+		fetches := classic.PollFetches(ctx)
+		fixture.Check(d.t, fetches.Err())
+		read += fetches.NumRecords()
 	}
+	fixture.Check(d.t, classic.CommitUncommittedOffsets(fixture.Context(d.t)))
 	for _, group := range []string{"classic-readers", "modern-readers"} {
 		describe := "consumer-groups --describe --group " + group
 		d.await(describe, `(?s)10 +10 +0 +\w.*10 +10 +0 +\w`)

@@ -35,10 +35,10 @@ func (t target) entity() map[string]string {
 }
 
 func entryOf(r row) entry {
-	e := entry{Name: r.Name, Value: r.Value, Source: r.Source.String(), Sensitive: r.IsSensitive}
+	e := entry{Name: r.Name, Value: r.Value, Source: sourceName(r.Source), Sensitive: r.IsSensitive}
 	for _, layer := range r.ConfigSynonyms {
 		origin, _ := configwire.Get[configwire.Origin](&layer.UnknownTags)
-		e.Synonyms = append(e.Synonyms, entry{Name: layer.Name, Value: layer.Value, Source: layer.Source.String(), Origin: string(origin)})
+		e.Synonyms = append(e.Synonyms, entry{Name: layer.Name, Value: layer.Value, Source: layesourceName(r.Source), Origin: string(origin)})
 	}
 	return e
 }

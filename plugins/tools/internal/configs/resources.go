@@ -193,11 +193,19 @@ func (s *session) printResource(p part, r kmsg.DescribeConfigsResponseResource, 
 		entries = append(entries, entryOf(c))
 		var synonyms []string
 		for _, synonym := range c.ConfigSynonyms {
-			synonyms = append(synonyms, fmt.Sprintf("%s:%s=%s", synonym.Source, synonym.Name, text(synonym.Value)))
+			synonyms = append(synonyms, fmt.Sprintf("%s:%s=%s", sourceName(synonym.Source), synonym.Name, text(synonym.Value)))
 		}
 		s.printf("  %s=%s sensitive=%t synonyms={%s}\n", c.Name, text(c.Value), c.IsSensitive, strings.Join(synonyms, ", "))
 	}
 	s.collect(target{{p.kind, &r.ResourceName}}, entries)
+}
+
+// sourceName is Java's name for a layer.
+func sourceName(source kmsg.ConfigSource) string {
+	if source == kmsg.ConfigSourceGroupConfig || source == kmsg.ConfigSourceClientMetricsConfig {
+		return "DYNAMIC_" + source.String()
+	}
+	return source.String()
 }
 
 // text prints a missing value as Java does.

@@ -70,7 +70,7 @@ func (o *options) delete(ctx context.Context, s *tool.Session) error {
 func deleteGroups(ctx context.Context, s *tool.Session, names []string) map[string]error {
 	outcomes := map[string]error{}
 	var failure error
-	for _, shard := range s.Client.RequestSharded(ctx, &kmsg.DeleteGroupsRequest{Groups: names}) {
+	for _, shard := range askCoordinators(ctx, s, &kmsg.DeleteGroupsRequest{Groups: names}) {
 		resp, err := answer[*kmsg.DeleteGroupsResponse](shard)
 		if failure = cmp.Or(failure, err); err == nil {
 			for _, g := range resp.Groups {

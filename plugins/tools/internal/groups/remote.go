@@ -9,18 +9,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/plugins/tools/internal/tool"
 )
 
 const (
-	groupsPerRequest = 200
-	consumerProtocol = "consumer"
+	groupsPerRequest    = 200
+	coordinatorPatience = 30 * time.Second
+	consumerProtocol    = "consumer"
 	// The states of a group that has no members.
 	empty, dead = "Empty", "Dead"
 )
@@ -55,6 +58,29 @@ func listGroups(ctx context.Context, s *tool.Session) ([]listing, error) {
 	}
 	slices.SortFunc(listed, func(a, b listing) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(listed, func(a, b listing) bool { return a.Name == b.Name }), nil
+}
+
+// askCoordinators waits for groups that have no coordinator yet, as in a cluster that is only now making its topic
+// of offsets. The client would give up on those at once.
+func askCoordinators(ctx context.Context, s *tool.Session, req kmsg.Request) []kgo.ResponseShard {
+	shards := s.Client.RequestSharded(ctx, req)
+	homeless := func(shard kgo.ResponseShard) bool { return errors.Is(shard.Err, kerr.CoordinatorNotAvailable) }
+	for start, pause := time.Now(), time.Millisecond; time.Since(start) < coordinatorPatience; pause = min(2*pause, 250*time.Millisecond) {
+		if !slices.ContainsFunc(shards, homeless) || !wake.Sleep(ctx, pause) {
+			break
+		}
+		s.Doing("waiting for a group's coordinator; is a replica of __consumer_offsets down, or offsets.topic.replication.factor too high?")
+		var next []kgo.ResponseShard
+		for _, shard := range shards {
+			if homeless(shard) {
+				next = append(next, s.Client.RequestSharded(ctx, shard.Req)...)
+			} else {
+				next = append(next, shard)
+			}
+		}
+		shards = next
+	}
+	return shards
 }
 
 func answer[R kmsg.Response](shard kgo.ResponseShard) (R, error) {
@@ -104,7 +130,7 @@ func describeGroups(ctx context.Context, s *tool.Session, names []string) (group
 		found := map[string]*group{}
 		var failure error
 		var unknown []string
-		for _, shard := range s.Client.RequestSharded(ctx, &kmsg.DescribeGroupsRequest{Groups: chunk}) {
+		for _, shard := range askCoordinators(ctx, s, &kmsg.DescribeGroupsRequest{Groups: chunk}) {
 			resp, err := answer[*kmsg.DescribeGroupsResponse](shard)
 			if failure = cmp.Or(failure, err); err != nil {
 				continue
@@ -168,7 +194,7 @@ func describeModern(ctx context.Context, s *tool.Session, names []string, found 
 		}
 		return partitions
 	}
-	for _, shard := range s.Client.RequestSharded(ctx, &kmsg.ConsumerGroupDescribeRequest{Groups: names}) {
+	for _, shard := range askCoordinators(ctx, s, &kmsg.ConsumerGroupDescribeRequest{Groups: names}) {
 		resp, err := answer[*kmsg.ConsumerGroupDescribeResponse](shard)
 		if err != nil {
 			return err

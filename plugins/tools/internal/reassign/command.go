@@ -152,6 +152,7 @@ func (o *options) generate(ctx context.Context, s *tool.Session) error {
 				current, proposed = append(current, assign(partitions[i], found[i].Replicas)), append(proposed, assign(partitions[i], replicas))
 			}
 		}
+		nameFolders(ctx, s, current)
 		s.Printf("Current partition replica assignment\n%s\n\nProposed partition reassignment configuration\n%s\n", current, proposed)
 		s.Emit(map[string]plan{"current": current, "proposed": proposed})
 		return nil

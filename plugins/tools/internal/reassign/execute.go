@@ -57,6 +57,7 @@ func (o *options) execute(ctx context.Context, s *tool.Session) error {
 		if err != nil {
 			return err
 		}
+		nameFolders(ctx, s, done.Rollback)
 		s.Printf("Current partition replica assignment\n\n%s\n\nSave this to use as the --reassignment-json-file option during rollback\n", done.Rollback)
 		s.Doing("starting the moves")
 		if err := o.throttle(ctx, s, p, done.Rollback, running, folders); err != nil {

@@ -61,6 +61,23 @@ func index(dirs []kmsg.DescribeLogDirsResponseDir) map[tool.Partition]replica {
 	return replicas
 }
 
+// nameFolders writes into a plan where its replicas are, for the brokers that could be told to put them back there.
+// It leaves "any" for one that doesn't say.
+func nameFolders(ctx context.Context, s *tool.Session, p plan) {
+	d, able := newDisks(s), map[int32]bool{}
+	for _, a := range p {
+		for i, id := range a.Replicas {
+			if _, asked := able[id]; !asked {
+				able[id], _ = s.Serves(ctx, id, kmsg.AlterReplicaLogDirs)
+			}
+			if able[id] {
+				r, _ := d.find(ctx, id, a.Partition)
+				a.Folders[i] = cmp.Or(r.folder, anyFolder)
+			}
+		}
+	}
+}
+
 // A folderMove is a replica for which a plan names a log folder.
 type folderMove struct {
 	tool.Partition

@@ -206,8 +206,12 @@ func (s *Session) Matching(ctx context.Context, p Pattern) (c *Cluster, err erro
 
 // Serves reports whether a broker has an API.
 func (s *Session) Serves(ctx context.Context, broker int32, api kmsg.Key) (bool, error) {
-	req := &kmsg.ApiVersionsRequest{ClientSoftwareName: "klamm", ClientSoftwareVersion: "1"}
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.ClientSoftwareName, req.ClientSoftwareVersion = "klamm", "1"
 	resp, err := req.RequestWith(ctx, s.Client.Broker(int(broker)))
+	if err == nil {
+		err = clientflags.Error(resp.ErrorCode, nil)
+	}
 	if err != nil {
 		return false, err
 	}

@@ -138,6 +138,9 @@ func (f filters) configs(ctx context.Context, s *tool.Session, topics []string) 
 // eligibles returns what it can. Only Apache Kafka has the request, and only from version 3.8.
 func (o *options) eligibles(ctx context.Context, s *tool.Session, topics []string) map[tool.Partition]eligible {
 	found := map[tool.Partition]eligible{}
+	if o.topicID != "" {
+		return found // As in Kafka's script.
+	}
 	req := &kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: max(o.pageSize, 1)}
 	for _, name := range topics {
 		req.Topics = append(req.Topics, kmsg.DescribeTopicPartitionsRequestTopic{Topic: name})
