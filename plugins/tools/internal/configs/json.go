@@ -38,7 +38,7 @@ func entryOf(r row) entry {
 	e := entry{Name: r.Name, Value: r.Value, Source: sourceName(r.Source), Sensitive: r.IsSensitive}
 	for _, layer := range r.ConfigSynonyms {
 		origin, _ := configwire.Get[configwire.Origin](&layer.UnknownTags)
-		e.Synonyms = append(e.Synonyms, entry{Name: layer.Name, Value: layer.Value, Source: layesourceName(r.Source), Origin: string(origin)})
+		e.Synonyms = append(e.Synonyms, entry{Name: layer.Name, Value: layer.Value, Source: sourceName(layer.Source), Origin: string(origin)})
 	}
 	return e
 }
