@@ -18,6 +18,9 @@ import (
 type Backend struct {
 	// Open is called only if the settings choose this backend. The kernel closes the result.
 	Open func(context.Context) (coordination.Backend, error)
+	// Serve, if set, takes Open's place in a running node, which may hold a part of the store itself. logs is the cluster that
+	// the broker's logs belong to, if any, and fail stops the node.
+	Serve func(ctx context.Context, logs string, fail func(error)) (coordination.Backend, error)
 	// Private says that no other broker can ever reach it.
 	Private bool
 }
@@ -80,7 +83,24 @@ func (b *Broker) openBackend(ctx context.Context) (coordination.Backend, error) 
 			"change coordination.backend, zookeeper.connect, etcd.endpoints, process.roles or controller.quorum.*, or use a build that has it",
 			b.backendName, strings.Join(slices.Sorted(maps.Keys(b.backends)), ", "))
 	}
-	return backend.Open(ctx)
+	if backend.Serve == nil || b.fail == nil { // Only Run sets fail.
+		return backend.Open(ctx)
+	}
+	var logs string
+	if b.store != nil {
+		logs = b.store.Identity().ClusterID
+	}
+	return backend.Serve(ctx, logs, func(err error) { b.fail(failure{err}) })
+}
+
+// onlyVote runs a node that has no broker.
+func (b *Broker) onlyVote(ctx context.Context) error {
+	return b.WithBackend(ctx, func(coordination.Backend) error {
+		b.edges.Logger.Info("ready; this node only votes, and serves no Kafka client", "node", brokerID.Get(b.settings()))
+		close(b.ready)
+		<-ctx.Done()
+		return nil
+	})
 }
 
 // WithBackend is for tools, in place of Run. It calls f with the coordination backend that the settings choose, and opens no log.

@@ -163,6 +163,9 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 		err = errors.Join(err, stack.run())
 	}()
 
+	if roles := processRoles.Get(b.settings()); len(roles) > 0 && !slices.Contains(roles, "broker") {
+		return b.onlyVote(ctx)
+	}
 	if err := b.openStore(); err != nil {
 		return err
 	}

@@ -20,12 +20,12 @@ var logFormat = config.String("log.format", "text", "How log lines are written t
 
 // Where the cluster's metadata is.
 var (
-	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory, zookeeper or etcd. "+
-		"By default zookeeper.connect or etcd.endpoints chooses it, and without them it is embedded.")
-	processRoles = config.List("process.roles", nil, "KRaft's roles. A node that has both and names no other is a standalone broker.",
+	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory, quorum, zookeeper or etcd. "+
+		"By default controller.quorum.voters, zookeeper.connect or etcd.endpoints chooses it, and without them it is embedded.")
+	processRoles = config.List("process.roles", nil, "A broker serves clients, and a controller votes in the quorum. A node that is both and names no other is standalone.",
 		config.OneOf("broker", "controller"))
-	quorumVoters    = config.List("controller.quorum.voters", nil, "KRaft's voters, as id@host:port. Only this node may be named.")
-	quorumBootstrap = config.List("controller.quorum.bootstrap.servers", nil, "KRaft's controllers, as host:port. Only this node may be named.")
+	quorumVoters    = config.List("controller.quorum.voters", nil, "The quorum's voters, as id@host:port.")
+	quorumBootstrap = config.List("controller.quorum.bootstrap.servers", nil, "The quorum's voters, as host:port, if controller.quorum.voters is not set.")
 )
 
 // The log store.

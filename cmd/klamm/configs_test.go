@@ -68,7 +68,7 @@ func produceOne(t *testing.T, addr string, options ...kgo.Opt) {
 	}
 }
 
-// shippedFiles returns the files in configs that need ZooKeeper, or those that do not.
+// shippedFiles returns the files in configs that need ZooKeeper, or those that do not. The one for three nodes boots in tests/quorum.
 func shippedFiles(t *testing.T, zooKeeper bool) (files []string) {
 	all, _ := filepath.Glob("../../configs/*.properties")
 	for _, file := range all {
@@ -76,7 +76,7 @@ func shippedFiles(t *testing.T, zooKeeper bool) (files []string) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if strings.Contains(string(text), "\nzookeeper.connect=") == zooKeeper {
+		if strings.Contains(string(text), "\nzookeeper.connect=") == zooKeeper && filepath.Base(file) != "quorum.properties" {
 			files = append(files, file)
 		}
 	}

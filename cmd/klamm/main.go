@@ -8,6 +8,7 @@ import (
 	"github.com/klamm/klamm/plugins/backends/embedded"
 	"github.com/klamm/klamm/plugins/backends/etcd"
 	"github.com/klamm/klamm/plugins/backends/memory"
+	"github.com/klamm/klamm/plugins/backends/quorum"
 	"github.com/klamm/klamm/plugins/backends/zookeeper"
 	"github.com/klamm/klamm/plugins/builder"
 	"github.com/klamm/klamm/plugins/cleanup/compact"
@@ -40,6 +41,7 @@ func modules() []kernel.Module {
 	return []kernel.Module{
 		embedded.Module,
 		memory.Module,
+		quorum.Module,
 		zookeeper.Module,
 		etcd.Module,
 

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -50,6 +51,7 @@ func (b *backend) dial(ctx context.Context, address string) (*link, error) {
 	var used atomic.Bool
 	l.Client, err = clientv3.New(clientv3.Config{
 		Endpoints: []string{address}, Username: b.User, Password: b.Password, Context: l.ctx, Logger: zap.NewNop(),
+		MaxCallSendMsgSize: math.MaxInt32, // The server has the bound that counts.
 		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if used.Swap(true) {
 				l.drop(errHungUp)

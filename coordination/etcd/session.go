@@ -15,8 +15,14 @@ import (
 	"github.com/klamm/klamm/internal/wake"
 )
 
-// revokeTimeout bounds the wait for etcd in Close. The lease runs out anyway.
-const revokeTimeout = 2 * time.Second
+const (
+	// revokeTimeout bounds the wait for etcd in Close. The lease runs out anyway.
+	revokeTimeout = 2 * time.Second
+	// maxPatience keeps a long session from waiting long on a frozen member.
+	maxPatience = 5 * time.Second
+	// renewPause is the wait after a renewal that failed.
+	renewPause = 50 * time.Millisecond
+)
 
 var errExpired = errors.New("etcd has expired the session")
 
@@ -66,7 +72,7 @@ func (b *backend) Connect(ctx context.Context) (coordination.Session, error) {
 }
 
 // patience bounds one exchange with a member that is well.
-func (s *session) patience() time.Duration { return s.timeout / 3 }
+func (s *session) patience() time.Duration { return min(s.timeout/3, maxPatience) }
 
 // reach goes round the endpoints until one lets greet succeed, and returns its link and a watch of the whole tree.
 func (s *session) reach(ctx context.Context, greet func(context.Context, *link) error) (*link, clientv3.WatchChan, error) {
@@ -124,6 +130,17 @@ func (s *session) renew(ctx context.Context, l *link) error {
 	return err
 }
 
+// insist renews the lease through an election. To leave a member for want of a leader could lead to the frozen one.
+func (s *session) insist(l *link) error {
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(l.ctx), s.patience())
+	defer cancel()
+	for {
+		if err := s.renew(ctx, l); err == nil || errors.Is(err, errExpired) || !wake.Sleep(ctx, renewPause) {
+			return err
+		}
+	}
+}
+
 // keep goes from link to link for as long as the session lasts.
 func (s *session) keep(l *link, events clientv3.WatchChan) {
 	defer close(s.done)
@@ -151,12 +168,10 @@ func (s *session) attend(l *link, events clientv3.WatchChan) error {
 	defer renewing.Wait()
 	defer l.close()
 	renewing.Go(func() {
-		for wake.Sleep(l.ctx, s.timeout/9) {
-			ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(l.ctx), s.patience())
-			if err := s.renew(ctx, l); err != nil {
+		for wake.Sleep(l.ctx, s.patience()/3) {
+			if err := s.insist(l); err != nil {
 				l.drop(err)
 			}
-			cancel()
 		}
 	})
 	for {

@@ -33,15 +33,16 @@ func (k Klamm) Command(ctx context.Context, args ...string) *exec.Cmd {
 
 // NewStandalone prepares a broker with id 1 in dir, on a free loopback port. It is not started. Settings are key=value lines.
 func (k Klamm) NewStandalone(dir string, settings ...string) (*process.Broker, error) {
-	return k.newBroker(dir, 1, settings)
+	return k.NewBroker(dir, 1, settings...)
 }
 
 // NewZooKeeperBroker prepares a member of the cluster at connect. It is not started.
 func (k Klamm) NewZooKeeperBroker(dir string, id int, connect string, settings ...string) (*process.Broker, error) {
-	return k.newBroker(dir, id, append([]string{"zookeeper.connect=" + connect}, settings...))
+	return k.NewBroker(dir, id, append([]string{"zookeeper.connect=" + connect}, settings...)...)
 }
 
-func (k Klamm) newBroker(dir string, id int, settings []string) (*process.Broker, error) {
+// NewBroker prepares a broker whose settings choose its backend. It is not started.
+func (k Klamm) NewBroker(dir string, id int, settings ...string) (*process.Broker, error) {
 	broker, err := process.NewBroker(fmt.Sprint("Klamm broker ", id), dir, append([]string{fmt.Sprint("broker.id=", id), "admin.listener=127.0.0.1:0"}, settings...)...)
 	if err != nil {
 		return nil, err

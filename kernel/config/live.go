@@ -99,6 +99,9 @@ func NewLive(static *Static, opts Options) (*Live, error) {
 // Current returns the config in force, at the cost of one atomic load.
 func (l *Live) Current() *Snapshot { return l.current.Load() }
 
+// Static returns the settings that the node started with, for a module that must read a key of another.
+func (l *Live) Static() *Static { return l.static }
+
 // Logger returns Options.Logger under the rule of the key log.level, for the whole broker to use.
 // While the key is not set, the logger keeps its own level.
 func (l *Live) Logger() *slog.Logger { return l.log }

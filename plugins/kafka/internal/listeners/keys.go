@@ -31,7 +31,7 @@ var (
 		"The security protocol between brokers, whose listener has that name. Set it or inter.broker.listener.name.",
 		config.Check(checkProtocol))
 	controllerNames = config.List("controller.listener.names", nil,
-		"The listeners of a KRaft controller. They are neither opened nor advertised.")
+		"The listeners that serve no Kafka client. The first is the port of a quorum's voters.")
 
 	legacyPort = config.Int("port", 9092, "An old way to set the port of listeners.", config.Between(0, 65535))
 	legacyHost = config.String("host.name", "", "An old way to set the host of listeners.")

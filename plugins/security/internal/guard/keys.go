@@ -10,7 +10,7 @@ import (
 	"github.com/klamm/klamm/internal/jaas"
 	"github.com/klamm/klamm/internal/saslclient"
 	"github.com/klamm/klamm/kernel/config"
-	"github.com/klamm/klamm/plugins/security/internal/principal"
+	"github.com/klamm/klamm/plugins/internal/principal"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 	"github.com/klamm/klamm/internal/tlsconfig"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/plugins/internal/principal"
 	"github.com/klamm/klamm/plugins/kafka/api"
-	"github.com/klamm/klamm/plugins/security/internal/principal"
 	"github.com/klamm/klamm/plugins/security/internal/sasl"
 	"github.com/klamm/klamm/plugins/security/internal/tlsconn"
 )

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/tlsconfig"
+	"github.com/klamm/klamm/plugins/internal/principal"
 	"github.com/klamm/klamm/plugins/kafka/api"
-	"github.com/klamm/klamm/plugins/security/internal/principal"
 )
 
 // reminderInterval is how often a certificate that is about to expire is warned of.
