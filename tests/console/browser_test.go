@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -130,6 +131,9 @@ func (b *tab) inspect(name string) {
 	b.want(`[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].filter(e => !e.labels.length && !e.ariaLabel).map(e => e.name)`, "")
 	b.want(`[...document.querySelectorAll("a, button")].filter(e => !e.textContent.trim()).map(e => e.outerHTML)`, "")
 	b.want(`performance.getEntriesByType("resource").map(e => e.name).filter(url => !url.startsWith(location.origin))`, "")
+	if testing.Short() && !slices.Contains([]string{"cluster", "messages", "segments"}, name) {
+		return // Laying a page out twice more is most of what it costs.
+	}
 	for _, width := range []int64{390, 1280} {
 		b.resize(width, 800)
 		b.want(`document.documentElement.scrollWidth`, fmt.Sprint(width))
