@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -60,6 +62,11 @@ func TestAWrongAddressIsExplained(t *testing.T) {
 	modules := []kernel.Module{kafka.Module}
 	broker := brokertest.Start(t, brokertest.Options{Modules: modules}).Addr()
 	misled := brokertest.Start(t, brokertest.Options{Modules: modules, Settings: map[string]string{"advertised.listeners": "PLAINTEXT://" + unused}}).Addr()
+	secured := filepath.Join(t.TempDir(), "zookeeper.properties")
+	settings := "zookeeper.clientCnxnSocket=org.apache.zookeeper.ClientCnxnSocketNetty\nzookeeper.ssl.client.enable=true\nzookeeper.ssl.truststore.location=missing.jks"
+	if err := os.WriteFile(secured, []byte(settings), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	ctx := zktree.WithDialer(t.Context(), zookeeper.Module.(zktree.Dialer))
 	for line, want := range map[string]string{
 		"--bootstrap-server " + unused:                                   "is a broker running there?",
@@ -68,6 +75,7 @@ func TestAWrongAddressIsExplained(t *testing.T) {
 		"--bootstrap-server " + answering(t, "220 mail"):                 "does not answer as a broker",
 		"--zookeeper " + unused + "/kafka":                               "nothing answers there",
 		"--zookeeper " + broker:                                          "write --bootstrap-server " + broker,
+		"--zookeeper " + unused + " --zk-tls-config-file " + secured:     "missing.jks",
 		"--command-property secret":                                      "key=value",
 	} {
 		if err := askController(ctx, strings.Fields(line)...); err == nil || !strings.Contains(err.Error(), want) {

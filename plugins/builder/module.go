@@ -3,6 +3,7 @@ package builder
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,7 @@ MANIFEST is a properties file with the keys source, with, without, output and di
 	cmd.Flags().StringSliceVar(&flags.Without, "without", nil, "the `NAME` of a standard module or plugin to leave out, or all")
 	cmd.Flags().StringVarP(&flags.Output, "output", "o", "", "the `FILE` to write (default klamm-custom)")
 	cmd.Flags().StringVar(&flags.Dir, "dir", "", "the `folder` for main.go and go.mod (default: FILE with -src added)")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var r compose.Recipe
 		if len(args) == 1 {
@@ -55,6 +57,9 @@ MANIFEST is a properties file with the keys source, with, without, output and di
 		r.Dir = cmp.Or(flags.Dir, r.Dir, r.Output+"-src")
 		if err := r.Build(cmd.Context(), cmd.ErrOrStderr()); err != nil {
 			return err
+		}
+		if *asJSON {
+			return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]string{"file": r.Output, "dir": r.Dir})
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Built %s. Its main.go and go.mod are in %s.\n", r.Output, r.Dir)
 		return err

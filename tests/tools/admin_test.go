@@ -74,6 +74,7 @@ func (d duel) compare(line string, theirs, ours result) {
 // normal drops the spaces at the ends of lines, and orders what Kafka prints in the order of a hash table.
 func normal(out string) (lines []string) {
 	lists := regexp.MustCompile(`Configs: .*|for partitions .*|groups \([^)]*|"partitions":\[\{"partition[^]]*`)
+	out = regexp.MustCompile(`,?(\{"partitions":\[.*?"logDir":"[^"]*"\})`).ReplaceAllString(out, "\n$1\n")
 	for line := range strings.Lines(out) {
 		lines = append(lines, lists.ReplaceAllStringFunc(strings.TrimRight(line, " \n"), func(list string) string {
 			items := strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(", ([", r) })

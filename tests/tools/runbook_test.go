@@ -23,11 +23,13 @@ echo exclude.internal.topics=false > consumer.properties
 klamm topics --create --zookeeper $ZK --topic jojo --partitions 2 --replication-factor 1
 kafka-topics.sh -list -zookeeper=$ZK
 klamm configs --zookeeper $ZK --entity-type topics --entity-name __consumer_offsets --alter --add-config retention.ms=604800000
-echo hello | kafka-console-producer.sh --broker-list $BROKER --topic jojo
-klamm console-consumer --topic jojo --zookeeper $ZK --from-beginning --max-messages 1
 kafka-consumer-groups.sh --zookeeper $ZK --describe --group old
 kafka-consumer-groups.sh --zookeeper $ZK --import-offsets --group old --execute --export
+echo hello | kafka-console-producer.sh --broker-list $BROKER --topic jojo
+klamm console-consumer --topic jojo --zookeeper $ZK --from-beginning --max-messages 1
 klamm console-consumer --topic __consumer_offsets --bootstrap-server $BROKER --formatter 'kafka.coordinator.group.GroupMetadataManager$OffsetsMessageFormatter' \
+	--consumer.config consumer.properties --from-beginning --max-messages 1
+klamm console-consumer --topic __consumer_offsets --bootstrap-server $BROKER --formatter "kafka.coordinator.group.GroupMetadataManager$OffsetsMessageFormatter" \
 	--consumer.config consumer.properties --from-beginning --max-messages 1
 `
 
@@ -35,7 +37,8 @@ func TestOldRunbooksWorkOnZooKeeper(t *testing.T) {
 	t.Parallel()
 	server := fixture.ZooKeeper(t).Addr
 	connect := server + "/kafka"
-	broker, err := fixture.Klamm(t).NewZooKeeperBroker(t.TempDir(), 1, connect, "offsets.topic.replication.factor=1", "group.initial.rebalance.delay.ms=0")
+	broker, err := fixture.Klamm(t).NewZooKeeperBroker(t.TempDir(), 1, connect,
+		"offsets.topic.replication.factor=1", "offsets.topic.num.partitions=1", "group.initial.rebalance.delay.ms=0")
 	fixture.Check(t, err)
 	fixture.Start(t, &broker.Server)
 
@@ -54,7 +57,10 @@ func TestOldRunbooksWorkOnZooKeeper(t *testing.T) {
 	out, err := process.Output(shell)
 	fixture.Check(t, err)
 	fixture.WantText(t, out, "Created topic jojo.\njojo\nCompleted updating config for topic __consumer_offsets.\n", "hello\n",
-		"\nold             jojo            1          0 ", "\njojo,1,0\n", "]::")
+		"\nold             jojo            1          0 ", "\njojo,1,0\n")
+	if n := strings.Count(out, "[old,jojo,1]::OffsetAndMetadata(offset=0,"); n != 2 {
+		t.Errorf("the imported offset is shown %d times, want once for each way to quote the formatter:\n%s", n, out)
+	}
 
 	for line, want := range map[string]string{
 		"--bootstrap-server " + server:     "is ZooKeeper, not a broker",
@@ -65,7 +71,9 @@ func TestOldRunbooksWorkOnZooKeeper(t *testing.T) {
 			t.Errorf("%s: exit code %d and %q, want %q", line, r.code, r.err, want)
 		}
 	}
-	if roots, err := session.Children(fixture.Context(t), "/"); err != nil || strings.Join(roots, " ") != "kafka zookeeper" {
+	// The broker has no authorizer, and only it can say so.
+	fixture.WantText(t, klamm(t, "", "acls", "--authorizer-properties", "zookeeper.connect="+connect, "--list").err, "SECURITY_DISABLED")
+	if roots, err := session.Children(fixture.Context(t), "/"); err != nil || strings.Join(roots, " ") != "kafka" {
 		t.Errorf("after a mistyped chroot, ZooKeeper has %q (%v)", roots, err)
 	}
 }

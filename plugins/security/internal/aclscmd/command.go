@@ -32,6 +32,14 @@ func New() *cobra.Command {
 	}
 	cluster := clientflags.Add(cmd)
 	o.declare(cmd)
+	cmd.Flags().Func("authorizer-properties", "", func(pair string) error { // Runbooks from before Kafka 2.1 have it.
+		connect, ok := strings.CutPrefix(pair, "zookeeper.connect=")
+		if !ok {
+			return errors.New("only zookeeper.connect is read, since the change goes through a broker")
+		}
+		return cmd.Flags().Set("zookeeper", connect)
+	})
+	cmd.Flags().Lookup("authorizer-properties").Hidden = true
 	clientflags.Complete(cmd, cluster.Topics(), "topic")
 	clientflags.Complete(cmd, cluster.Groups(), "group")
 	clientflags.Complete(cmd, clientflags.OneOf("literal", "prefixed", "match", "any"), "resource-pattern-type")

@@ -190,7 +190,7 @@ func (o *options) print(s *tool.Session, g *group) {
 	default:
 		t = o.offsetTable(g)
 	}
-	if len(t.rows) > 0 {
+	if len(t.rows) > 0 || s.Given("members") {
 		s.Printf("\n")
 		t.print(s)
 	}

@@ -110,7 +110,7 @@ func (s *Session) metadata(ctx context.Context, topics []kmsg.MetadataRequestTop
 		case t.Topic == nil, errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.InvalidTopicException):
 		case err != nil:
 			c.refused[*t.Topic] = err
-		default:
+		case len(t.Partitions) > 0:
 			slices.SortFunc(t.Partitions, func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
 			c.Topics[*t.Topic] = t
 		}
