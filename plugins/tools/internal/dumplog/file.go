@@ -90,10 +90,10 @@ func (f *file) batch(position int64) batch.View {
 	return nil
 }
 
-// nextSound returns the position of the first batch from there on whose CRC is right and whose offsets the
-// segment can hold, or else the file's size.
-func (f *file) nextSound(ctx context.Context, position int64) int64 {
-	for f.size-position >= batch.HeaderSize && ctx.Err() == nil && f.err == nil {
+// nextSound returns the position of the first batch that starts from there up to a limit, whose CRC is right
+// and whose offsets the segment can hold. Without one it returns the limit.
+func (f *file) nextSound(ctx context.Context, position, limit int64) int64 {
+	for position < limit && f.size-position >= batch.HeaderSize && ctx.Err() == nil && f.err == nil {
 		// Half a window, so that one read serves many calls.
 		ahead := f.at(position, int(min(windowBytes/2, f.size-position)))
 		if ahead == nil {
@@ -105,14 +105,14 @@ func (f *file) nextSound(ctx context.Context, position int64) int64 {
 			continue
 		}
 		position += int64(skipped)
-		if h := f.header(position); h != nil && f.mayHold(h) {
+		if h := f.header(position); position < limit && h != nil && f.mayHold(h) {
 			if whole := f.batch(position); whole != nil && whole.Verify() == nil {
 				return position
 			}
 		}
 		position++
 	}
-	return f.size
+	return limit
 }
 
 // mayHold spares nearly all false starts the cost of a CRC.

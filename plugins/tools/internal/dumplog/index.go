@@ -144,7 +144,7 @@ func (d *dumper) timeIndex(ctx context.Context, f *file) error {
 			found, timestamp := int64(-1), int64(-1)
 			for position < log.size && found < 0 && ctx.Err() == nil {
 				if h := log.header(position); h == nil {
-					position = log.nextSound(ctx, position+1)
+					position = log.nextSound(ctx, position+1, log.size)
 				} else if h.LastOffset() < e.offset {
 					position += int64(h.Size())
 				} else {

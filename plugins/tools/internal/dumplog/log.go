@@ -40,11 +40,7 @@ func (d *dumper) log(ctx context.Context, f *file) error {
 		}
 		if !sound {
 			d.problem("", "The batch at position %d of %s fails its CRC.", position, d.path)
-			if end < f.size && f.header(end) == nil { // Its length may be what is wrong.
-				if next := f.nextSound(ctx, position+1); next < end {
-					end = next
-				}
-			}
+			end = f.nextSound(ctx, position+1, end) // Its length may be what is wrong.
 		}
 		position = end
 	}
@@ -53,7 +49,7 @@ func (d *dumper) log(ctx context.Context, f *file) error {
 
 // skipDamage reports the bytes up to the next sound batch, and returns its position.
 func (d *dumper) skipDamage(ctx context.Context, f *file, position int64) int64 {
-	next, name := f.nextSound(ctx, position+1), filepath.Base(d.path)
+	next, name := f.nextSound(ctx, position+1, f.size), filepath.Base(d.path)
 	if ctx.Err() != nil || f.err != nil {
 		return next
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/wake"
+	"github.com/klamm/klamm/plugins/tools/internal/console"
 )
 
 // commitTimeout bounds one commit, and so the wait for a lost coordinator at the end.
@@ -136,8 +137,10 @@ func (l *ledger) commitOrWarn(ctx context.Context, client *kgo.Client) {
 
 // keep commits now and then, until ctx ends.
 func (l *ledger) keep(ctx context.Context, client *kgo.Client) {
+	finishing, cancel := console.Outlast(ctx, 2*time.Second) // An abandoned commit could arrive after the last one.
+	defer cancel()
 	for wake.Sleep(ctx, l.every) {
-		l.commitOrWarn(ctx, client)
+		l.commitOrWarn(finishing, client)
 	}
 }
 

@@ -47,6 +47,8 @@ type reader struct {
 	// begun is closed once records can be expected, or none can.
 	begun     chan struct{}
 	beginOnce sync.Once
+	// down holds the ids of the brokers that the user knows to be unreachable.
+	down sync.Map
 
 	processed int64
 	text      []byte
@@ -60,6 +62,22 @@ func (r *reader) begin() { r.beginOnce.Do(func() { close(r.begun) }) }
 func (r *reader) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
 	if key == kmsg.Fetch.Int16() {
 		r.begin()
+	}
+}
+
+// OnBrokerConnect implements [kgo.HookBrokerConnect]. Without it, a dead broker would look like a quiet topic.
+func (r *reader) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	select {
+	case <-r.begun:
+	default:
+		return // Package clientflags explains a failure to start.
+	}
+	if err == nil {
+		r.down.Delete(broker.NodeID)
+	} else if broker.NodeID >= 0 && !errors.Is(err, context.Canceled) {
+		if _, told := r.down.LoadOrStore(broker.NodeID, true); !told {
+			r.warn("%v", err)
+		}
 	}
 }
 

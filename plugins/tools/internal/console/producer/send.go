@@ -91,7 +91,7 @@ func (s *sender) run(ctx context.Context, stdin io.Reader) error {
 	if err == nil && unanswered == nil && s.failed == 0 {
 		return nil
 	}
-	tally := fmt.Sprintf("%d of %s written", s.written, human.Count(s.read, "line"))
+	tally := fmt.Sprintf("%d of %d lines written", s.written, s.read)
 	if err != nil {
 		return fmt.Errorf("%w (%s)", err, tally)
 	}
