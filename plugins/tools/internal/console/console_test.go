@@ -207,13 +207,17 @@ func TestTopicsAndGroupsAreCompleted(t *testing.T) {
 
 func TestAnAdvertisedAddressThatCannotBeReachedIsNamed(t *testing.T) {
 	t.Parallel()
-	closed, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	var addrs [2]string
+	for i := range addrs {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		addrs[i] = l.Addr().String()
+		_ = l.Close()
 	}
-	r := rig{t, klammtest.Start(t, klammtest.Setting("advertised.listeners", "PLAINTEXT://"+closed.Addr().String()))}
-	r.check(closed.Close())
+	r := rig{t, klammtest.Start(t, klammtest.Setting("listeners", "PLAINTEXT://"+addrs[0]), klammtest.Setting("advertised.listeners", "PLAINTEXT://"+addrs[1]))}
 	for _, line := range []string{"producer --topic t", "consumer --topic t", "consumer --topic t --partition 0"} {
-		r.fails("console-"+line, "x\n", "advertised.listeners", closed.Addr().String())
+		r.fails("console-"+line+" --bootstrap-server "+addrs[0], "x\n", "advertised.listeners", addrs[1])
 	}
 }

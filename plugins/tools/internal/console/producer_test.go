@@ -37,6 +37,12 @@ func TestKeysHeadersAndNullsAreParsedAndPrinted(t *testing.T) {
 		`"key":null,"value":null}`, `"key":"","value":{"base64":"/w=="}}`)
 }
 
+func TestAByteOrderMarkIsKeptAndNamed(t *testing.T) {
+	r := start(t)
+	r.has(r.produce("--topic t", "\ufeffa\r\n").stderr.String(), "byte order mark of UTF-8")
+	r.prints("--topic t --from-beginning --max-messages 1", "\ufeffa\n")
+}
+
 func TestKeysGoWhereJavaPutsThem(t *testing.T) {
 	r := start(t, klammtest.Topic("keyed", 10))
 	// murmur2 gives -973932308 and 479470107.

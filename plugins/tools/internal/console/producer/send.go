@@ -2,6 +2,7 @@ package producer
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -113,10 +114,13 @@ func (s *sender) sendAll(reading, sending context.Context, stdin io.Reader, prom
 			return fmt.Errorf("read the input: %w", err)
 		}
 		if number++; number == 1 { // As in Kafka, no input creates no topic.
-			err = s.prepare(reading)
+			s.doubt(line)
+			if err := s.prepare(reading); err != nil {
+				return err
+			}
 		}
-		if err = cmp.Or(reading.Err(), err); err != nil && !errors.Is(err, errLongLine) {
-			return err
+		if reading.Err() != nil {
+			return reading.Err()
 		}
 		s.mu.Lock()
 		s.read = number
@@ -132,6 +136,15 @@ func (s *sender) sendAll(reading, sending context.Context, stdin io.Reader, prom
 		show(">")
 	}
 	return nil
+}
+
+// doubt warns of a file that an editor on Windows has saved. Its bytes are sent all the same, since they may be meant.
+func (s *sender) doubt(firstLine []byte) {
+	for mark, encoding := range map[string]string{"\xef\xbb\xbf": "UTF-8", "\xff\xfe": "UTF-16", "\xfe\xff": "UTF-16"} {
+		if bytes.HasPrefix(firstLine, []byte(mark)) {
+			fmt.Fprintf(s.stderr, "Warning: the input starts with the byte order mark of %s, and is sent as it is; save text as UTF-8 without a mark\n", encoding)
+		}
+	}
 }
 
 // prepare waits for the topic.
