@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -9,6 +11,28 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 )
+
+// A Preflighter is a module that may refuse "klamm serve" before anything is written.
+type Preflighter interface {
+	// Preflight changes nothing. It is called with invalid settings too, since it may know better what is wrong with them.
+	Preflight(ctx context.Context, static *config.Static, build []kernel.Module, log *slog.Logger) error
+}
+
+func prepare(ctx context.Context, static *config.Static, modules []kernel.Module) (*kernel.Broker, error) {
+	broker, err := kernel.New(static, modules...)
+	log := slog.New(slog.DiscardHandler)
+	if err == nil {
+		log = broker.Host().Logger()
+	}
+	for _, m := range modules {
+		if p, ok := m.(Preflighter); ok {
+			if err := p.Preflight(ctx, static, modules, log); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return broker, err
+}
 
 func serveCommand(modules []kernel.Module) *cobra.Command {
 	var (
@@ -50,8 +74,10 @@ data in ./klamm-data.`,
 		if err != nil {
 			return err
 		}
-		broker, err := kernel.New(static, modules...)
-		if err != nil {
+		broker, err := prepare(cmd.Context(), static, modules)
+		if cmd.Context().Err() != nil {
+			return nil //nolint:nilerr // It was told to stop before it had started.
+		} else if err != nil {
 			return err
 		}
 		room.enforce(broker.Host().Logger(), sources.Defaults, static)

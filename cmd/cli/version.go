@@ -21,9 +21,9 @@ import (
 const modulePath = "github.com/klamm/klamm"
 
 type versions struct {
-	Version  string    `json:"version"`
-	Go       string    `json:"go"`
-	Platform string    `json:"platform"`
+	Version  string      `json:"version"`
+	Go       string      `json:"go"`
+	Platform string      `json:"platform"`
 	Modules  []component `json:"modules"`
 	Plugins  []component `json:"plugins"`
 }

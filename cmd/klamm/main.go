@@ -30,6 +30,7 @@ import (
 	"github.com/klamm/klamm/plugins/process"
 	"github.com/klamm/klamm/plugins/quotas"
 	"github.com/klamm/klamm/plugins/security"
+	"github.com/klamm/klamm/plugins/takeover"
 	"github.com/klamm/klamm/plugins/tools"
 	"github.com/klamm/klamm/plugins/transactions"
 	"github.com/klamm/klamm/plugins/wasm"
@@ -51,6 +52,7 @@ func modules() []kernel.Module {
 		quotas.Module,
 		security.Module,
 		cluster.Module,
+		takeover.Module,
 		tools.Module,
 		admin.Module,
 		console.Module,

@@ -88,6 +88,9 @@ func (s *session) start(ctx context.Context) error {
 			return fmt.Errorf("log in as %q: %w", login.User, err)
 		}
 	}
+	if s.LeaveChroot {
+		return nil
+	}
 	return s.createChroot(ctx)
 }
 

@@ -38,6 +38,8 @@ type Config struct {
 	// Connect has the form of Kafka's zookeeper.connect: "host:port,host:port/chroot". A missing
 	// chroot node is created. Names are resolved at every dial.
 	Connect string
+	// LeaveChroot leaves a missing chroot node missing. Every path, "/" included, then fails with [coordination.ErrNoNode].
+	LeaveChroot bool
 	// SessionTimeout defaults to 18 s. The server may grant another, which then counts.
 	SessionTimeout time.Duration
 	// ConnectTimeout bounds [coordination.Backend.Connect]. It defaults to SessionTimeout.

@@ -2,7 +2,6 @@ package configkey
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -11,25 +10,40 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
+// A Fault is why a broker can't start with a setting.
+type Fault struct{ Name, Origin, Reason string }
+
+// Faults is the error of [Catalog.CheckStatic].
+type Faults []Fault
+
+func (faults Faults) Error() string {
+	texts := make([]string, len(faults))
+	for i, f := range faults {
+		texts[i] = f.Origin + ": " + f.Reason
+	}
+	return strings.Join(texts, ". Also, ")
+}
+
 // CheckStatic returns the warnings about static settings, or every reason not to start.
 func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ error) {
-	var ignored, faults []string
+	var ignored []string
+	var faults Faults
 	for _, s := range static.Winners() {
 		key, known := c.Lookup(sdk.BrokerEntity, s.Name)
 		_, knownInLowerCase := c.Lookup(sdk.BrokerEntity, strings.ToLower(s.Name))
 		switch {
 		case known:
 			if err := cmp.Or(key.check(s.Name, s.Value), checkNodeID(static, s)); err != nil {
-				faults = append(faults, s.Origin+": "+err.Error())
+				faults = append(faults, Fault{s.Name, s.Origin, err.Error()})
 			}
 			if key.Ignored {
 				ignored = append(ignored, s.Name)
 			}
 		case knownInLowerCase && strings.HasPrefix(s.Name, ListenerPrefix):
-			faults = append(faults, fmt.Sprintf("%s: write %s in lower case, or it has no effect", s.Origin, Shown(s.Name)))
+			faults = append(faults, Fault{s.Name, s.Origin, fmt.Sprintf("write %s in lower case, or it has no effect", Shown(s.Name))})
 		case kafkakeys.AsksForSecurity(s.Name, s.Value):
-			faults = append(faults, fmt.Sprintf("%s: this build of Klamm cannot enforce %s, and will not run as if it did%s; remove the setting to run without it",
-				s.Origin, Shown(s.Name), c.whyNot(s.Name)))
+			faults = append(faults, Fault{s.Name, s.Origin, fmt.Sprintf(
+				"this build of Klamm cannot enforce %s, and will not run as if it did%s; remove the setting to run without it", Shown(s.Name), c.whyNot(s.Name))})
 		case kafkakeys.Module(s.Name) != "":
 			warnings = append(warnings, fmt.Sprintf("%s: %s has no effect%s", s.Origin, s.Name, c.hint(sdk.BrokerEntity, s.Name)))
 		case kafkakeys.IsBroker(s.Name):
@@ -39,7 +53,7 @@ func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ 
 		}
 	}
 	if len(faults) > 0 {
-		return nil, errors.New(strings.Join(faults, ". Also, "))
+		return nil, faults
 	}
 	if len(ignored) > 0 {
 		warnings = append(warnings, "Klamm ignores these settings of Kafka's: "+strings.Join(ignored, ", "))

@@ -1,5 +1,5 @@
-// Package rawkafka sends Kafka requests exactly as given: no retry, no routing and no choice of version. It is for tests
-// and benchmarks that judge a broker's own answer.
+// Package rawkafka sends Kafka requests exactly as given: no retry, no routing and no choice of version. It is for tests,
+// benchmarks and checks that judge a broker's own answer.
 package rawkafka
 
 import (

@@ -33,6 +33,14 @@ func WithDialer(ctx context.Context, d Dialer) context.Context {
 	return context.WithValue(ctx, dialerKey{}, d)
 }
 
+type lookingKey struct{}
+
+// Looking returns a context under which opening a broker's backend creates no chroot.
+func Looking(ctx context.Context) context.Context { return context.WithValue(ctx, lookingKey{}, true) }
+
+// IsLooking reports whether ctx comes from [Looking].
+func IsLooking(ctx context.Context) bool { return ctx.Value(lookingKey{}) != nil }
+
 // A Tree is the part of ZooKeeper under a chroot. Unlike a broker, it never creates the chroot.
 type Tree struct {
 	session       coordination.Session

@@ -36,3 +36,12 @@ func (s *Static) Get(name string) string {
 	winner, _ := s.sources.Winner(name)
 	return winner.Value
 }
+
+// Origins returns every name that is set, and where the value of [Static.Get] was written, such as "server.properties:12".
+func (s *Static) Origins() map[string]string {
+	origins := map[string]string{}
+	for _, winner := range s.sources.Winners() {
+		origins[winner.Name] = winner.Origin
+	}
+	return origins
+}

@@ -149,18 +149,28 @@ func TestAnACLThatCannotHoldIsRefusedAlone(t *testing.T) {
 
 func TestAccessSettingsThatWouldMisleadStopTheStart(t *testing.T) {
 	for want, settings := range map[string][]string{
-		"cannot enforce another authorizer":     {"authorizer.class.name=com.example.RangerAuthorizer"},
-		"super.users is set":                    {"authorizer.class.name="},
-		"allow.everyone.if.no.acl.found is set": {"authorizer.class.name=", "super.users=", "allow.everyone.if.no.acl.found=false"},
-		"put semicolons":                        {"super.users=User:admin, User:broker"},
-		"Type:name":                             {"super.users=admin"},
-		"each user needs a name":                {"scram.bootstrap.users=SCRAM-SHA-256=[password=hunter2]"},
-		"no listener has it":                    {"admin.sasl.mechanisms=PLAIN"},
-		"cannot write audit.log.file":           {"audit.log.file=" + t.TempDir()},
+		"cannot enforce another authorizer": {"authorizer.class.name=com.example.RangerAuthorizer"},
+		"put semicolons":                    {"super.users=User:admin, User:broker"},
+		"Type:name":                         {"super.users=admin"},
+		"each user needs a name":            {"scram.bootstrap.users=SCRAM-SHA-256=[password=hunter2]"},
+		"no listener has it":                {"admin.sasl.mechanisms=PLAIN"},
+		"cannot write audit.log.file":       {"audit.log.file=" + t.TempDir()},
 	} {
 		err := brokertest.New(t, realmOptions(settings...)).TryStart()
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%v: got %v, want %q", settings, err, want)
+		}
+	}
+}
+
+// Files that boot Kafka often have these, left from a template.
+func TestAccessSettingsWithoutAnAuthorizerAreWarnedOf(t *testing.T) {
+	for want, settings := range map[string][]string{
+		"super.users is set":                    {"authorizer.class.name="},
+		"allow.everyone.if.no.acl.found is set": {"authorizer.class.name=", "super.users=", "allow.everyone.if.no.acl.found=false"},
+	} {
+		if log := brokertest.Start(t, realmOptions(settings...)).Log(); !strings.Contains(log, want) {
+			t.Errorf("%v: the log lacks %q:\n%s", settings, want, log)
 		}
 	}
 }

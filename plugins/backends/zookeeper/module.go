@@ -11,6 +11,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/zookeeper"
+	"github.com/klamm/klamm/internal/zktree"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 )
@@ -47,12 +48,12 @@ func (module) Manifest() kernel.Manifest {
 }
 
 func (module) Open(h *kernel.Host) error {
-	h.AddBackend("zookeeper", kernel.Backend{Open: func(context.Context) (coordination.Backend, error) {
+	h.AddBackend("zookeeper", kernel.Backend{Open: func(ctx context.Context) (coordination.Backend, error) {
 		c, err := configure(h.Config().Current().Broker(), os.Getenv("KAFKA_OPTS"))
 		if err != nil {
 			return nil, err
 		}
-		c.Logger = h.Logger()
+		c.Logger, c.LeaveChroot = h.Logger(), zktree.IsLooking(ctx)
 		backend, err := zookeeper.New(c)
 		if err != nil {
 			return nil, fmt.Errorf("check the zookeeper.* settings: %w", err)

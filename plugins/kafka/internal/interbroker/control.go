@@ -40,6 +40,7 @@ type server struct {
 	table              *api.Table
 	local              func() peer.Control
 	listener, protocol string
+	controlPlane       string // Empty, or a second listener that takes control requests.
 	logger             *slog.Logger
 	warnedAt           atomic.Int64 // In seconds: there is at most one warning in each.
 }
@@ -89,7 +90,7 @@ func serve[T any, Request interface {
 
 // authorize is stricter than Kafka, where any client of any listener can command a broker that has no ACLs.
 func (s *server) authorize(key kmsg.Key, c *api.Call) error {
-	if err := c.Authorize(api.Cluster(kernel.ClusterAction), ""); err != nil || c.Listener == s.listener {
+	if err := c.Authorize(api.Cluster(kernel.ClusterAction), ""); err != nil || c.Listener == s.listener || s.controlPlane != "" && c.Listener == s.controlPlane {
 		return err
 	}
 	err := api.Errorf(kerr.ClusterAuthorizationFailed, "it came in by the listener %s, but brokers use %s", c.Listener, s.listener)

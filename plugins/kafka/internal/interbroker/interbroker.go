@@ -8,6 +8,7 @@ package interbroker
 import (
 	"math"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/klamm/klamm/kernel"
@@ -21,10 +22,12 @@ var (
 		"How long a request between the controller and a broker may take before it is given up and sent again.", config.Between(1, math.MaxInt32))
 	replicaTimeout = config.Millis("replica.socket.timeout.ms", 30*time.Second,
 		"How long a follower waits for its leader's reply, beyond the wait that the fetch asks for.", config.Between(1, math.MaxInt32))
+	controlPlane = config.String("control.plane.listener.name", "",
+		"A further listener on which a controller's requests are taken, since Kafka's brokers send them there. Klamm's use the one between brokers.")
 )
 
 // Keys returns the settings that [Register] reads.
-func Keys() []config.Declared { return []config.Declared{controlTimeout, replicaTimeout} }
+func Keys() []config.Declared { return []config.Declared{controlTimeout, replicaTimeout, controlPlane} }
 
 // Register connects a broker to the others, through the same listener on each.
 // dialSelf opens a connection to the broker's own server.
@@ -34,6 +37,7 @@ func Register(h *kernel.Host, table *api.Table, listener *api.Listener, dialSelf
 	h.OnStart(func() error { peers.guard = listener.Guard; return nil })
 	h.SetPeers(peers)
 	s := &server{table: table, local: func() peer.Control { return h.Local() }, listener: listener.Name, protocol: listener.Protocol, logger: h.Logger()}
+	s.controlPlane = strings.ToUpper(controlPlane.Get(settings))
 	s.register()
 	provideLink(h, peers, s, dialSelf)
 	h.Go((&portWatcher{cluster: h, listener: listener.Name, connect: peers.connect, logger: h.Logger()}).run)

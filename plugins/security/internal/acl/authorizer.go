@@ -59,7 +59,8 @@ func Enforced(settings *config.Values) bool { return authorizerClass.Get(setting
 func Open(h *kernel.Host, table *api.Table) error {
 	settings := h.Config().Current().Broker()
 	if !Enforced(settings) {
-		return checkUnenforced(settings)
+		warnOfUnenforced(h, settings)
+		return nil
 	}
 	a := &authorizer{store: newStore(h.Logger(), h.Now), allowUnlisted: allowUnlisted.Get(settings)}
 	a.superUsers, _ = parsePrincipals(superUsers.Get(settings))
@@ -69,8 +70,8 @@ func Open(h *kernel.Host, table *api.Table) error {
 	return nil
 }
 
-// checkUnenforced stops a broker whose operator evidently believes that it has ACLs.
-func checkUnenforced(settings *config.Values) error {
+// warnOfUnenforced is for an operator who may believe that the broker has ACLs. If the cluster has any, the kernel stops it.
+func warnOfUnenforced(h *kernel.Host, settings *config.Values) {
 	var key config.Declared
 	switch {
 	case superUsers.Get(settings) != "":
@@ -78,10 +79,10 @@ func checkUnenforced(settings *config.Values) error {
 	case allowUnlisted.IsSet(settings) && !allowUnlisted.Get(settings):
 		key = allowUnlisted
 	default:
-		return nil
+		return
 	}
-	return fmt.Errorf("%s: %s is set, but without an authorizer everyone may do everything: set authorizer.class.name=%s, or remove it",
-		settings.Origin(key), key.Name(), standardAuthorizer)
+	h.Logger().Warn(fmt.Sprintf("%s: %s is set, but without an authorizer everyone may do everything: set authorizer.class.name=%s, or remove it",
+		settings.Origin(key), key.Name(), standardAuthorizer))
 }
 
 type authorizer struct {
