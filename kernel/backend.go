@@ -79,8 +79,8 @@ func namesAnotherNode(static *config.Static, settings *config.Values) string {
 func (b *Broker) openBackend(ctx context.Context) (coordination.Backend, error) {
 	backend, ok := b.backends[b.backendName]
 	if !ok {
-		return nil, fmt.Errorf("the settings ask for the %q coordination backend, but this build has only %s: "+
-			"change coordination.backend, zookeeper.connect, etcd.endpoints, process.roles or controller.quorum.*, or use a build that has it",
+		return nil, fmt.Errorf("the settings ask for the %q coordination backend, but this build has only %s: change coordination.backend, zookeeper.connect, "+
+			"etcd.endpoints, process.roles or controller.quorum.*, use a build that has it, or, with the module child, name an executable in plugin.dir",
 			b.backendName, strings.Join(slices.Sorted(maps.Keys(b.backends)), ", "))
 	}
 	if backend.Serve == nil || b.fail == nil { // Only Run sets fail.

@@ -20,7 +20,7 @@ var logFormat = config.String("log.format", "text", "How log lines are written t
 
 // Where the cluster's metadata is.
 var (
-	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory, quorum, zookeeper or etcd. "+
+	backendName = config.String("coordination.backend", "", "Where the cluster's metadata is kept: embedded, memory, quorum, zookeeper, etcd, or the name of an executable in plugin.dir. "+
 		"By default controller.quorum.voters, zookeeper.connect or etcd.endpoints chooses it, and without them it is embedded.")
 	processRoles = config.List("process.roles", nil, "A broker serves clients, and a controller votes in the quorum. A node that is both and names no other is standalone.",
 		config.OneOf("broker", "controller"))

@@ -5,6 +5,7 @@ import (
 	"github.com/klamm/klamm/cmd/cli"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/admin"
+	"github.com/klamm/klamm/plugins/backends/child"
 	"github.com/klamm/klamm/plugins/backends/embedded"
 	"github.com/klamm/klamm/plugins/backends/etcd"
 	"github.com/klamm/klamm/plugins/backends/memory"
@@ -59,6 +60,7 @@ func modules() []kernel.Module {
 		loader.Module,
 		wasm.Module,
 		process.Module,
+		child.Module,
 		inspect.Module,
 		metrics.Module,
 		builder.Module,

@@ -28,7 +28,7 @@ func (faults Faults) Error() string {
 func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ error) {
 	var ignored []string
 	var faults Faults
-	for _, s := range static.Winners() {
+	for _, s := range c.toJudge(static) {
 		key, known := c.Lookup(sdk.BrokerEntity, s.Name)
 		_, knownInLowerCase := c.Lookup(sdk.BrokerEntity, strings.ToLower(s.Name))
 		switch {
@@ -77,7 +77,7 @@ func (c *Catalog) whyNot(name string) string {
 
 // StrayPluginKeys returns the warnings that CheckStatic leaves out, because their plugins may yet be loaded.
 func (c *Catalog) StrayPluginKeys(static *configlayer.Static) (warnings []string) {
-	for _, s := range static.Winners() {
+	for _, s := range c.toJudge(static) {
 		if _, known := c.Names[sdk.BrokerEntity][s.Name]; !known && strings.HasPrefix(s.Name, pluginPrefix) && kafkakeys.Module(s.Name) == "" {
 			warnings = append(warnings, c.unknown(s))
 		}

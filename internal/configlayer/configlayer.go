@@ -162,3 +162,14 @@ func (s *Static) Winners() []Setting {
 	}
 	return settings
 }
+
+// Under returns the winning values of the names that have a prefix, by the rest of each name.
+func (s *Static) Under(prefix string) map[string]string {
+	values := map[string]string{}
+	for _, setting := range s.Winners() {
+		if rest, ok := strings.CutPrefix(setting.Name, prefix); ok {
+			values[rest] = setting.Value
+		}
+	}
+	return values
+}

@@ -45,3 +45,6 @@ func (s *Static) Origins() map[string]string {
 	}
 	return origins
 }
+
+// Under returns the texts of all names that have the prefix, by the rest of each name. They may be secrets.
+func (s *Static) Under(prefix string) map[string]string { return s.sources.Under(prefix) }

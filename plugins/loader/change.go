@@ -13,6 +13,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/plugins/admin/web"
 	"github.com/klamm/klamm/plugins/internal/pluginreport"
+	"github.com/klamm/klamm/plugins/internal/runtimes"
 	"github.com/klamm/klamm/plugins/loader/internal/store"
 	"github.com/klamm/klamm/sdk"
 )
@@ -192,7 +193,7 @@ func (l *loader) versionsOf(ctx context.Context, s coordination.Session, name st
 	case err != nil || catalog.Plugins[name] != nil:
 		return catalog.Plugins[name], err
 	case l.checkName(name) != nil:
-		return nil, web.Errorf(http.StatusConflict, "%s was not installed, but is part of the build or a file in %s: change that, and restart the broker", name, pluginDir.Name())
+		return nil, web.Errorf(http.StatusConflict, "%s was not installed, but is part of the build or a file in %s: change that, and restart the broker", name, runtimes.Dir.Name())
 	default:
 		return nil, web.Errorf(http.StatusNotFound, "no plugin %q is installed: see `klamm plugin list`", name)
 	}

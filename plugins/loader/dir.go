@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/plugins/internal/runtimes"
 )
 
@@ -31,10 +32,11 @@ func (l *loader) loadDir(ctx context.Context, dir string) error {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return fmt.Errorf("%s: %w: create the folder, or remove the setting", pluginDir.Name(), err)
+		return fmt.Errorf("%s: %w: create the folder, or remove the setting", runtimes.Dir.Name(), err)
 	}
+	backend := l.host.Config().Static().Get(configkey.Backend)
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") {
+		if strings.HasPrefix(entry.Name(), ".") || entry.Name() == backend && configkey.MayBeChild(backend) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
@@ -45,6 +47,8 @@ func (l *loader) loadDir(ctx context.Context, dir string) error {
 			l.host.Logger().Info("loaded a plugin", "plugin", s.running.Plugin.Name, "version", s.running.Plugin.Version, "file", path)
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case errors.Is(s.err, runtimes.ErrBackend):
+			l.host.Logger().Info("a coordination backend in plugin.dir is not in use", "file", path)
 		case !errors.Is(s.err, runtimes.ErrNoPlugin):
 			// No plugin's name has a slash.
 			slots["./"+entry.Name()] = s
@@ -71,7 +75,7 @@ func (l *loader) loadFile(ctx context.Context, path string, taken map[string]*sl
 		return &slot{kind: s.kind, err: err}
 	}
 	if taken[p.Plugin.Name] != nil {
-		s.err = fmt.Errorf("another file in %s is the plugin %s too: remove one", pluginDir.Name(), p.Plugin.Name)
+		s.err = fmt.Errorf("another file in %s is the plugin %s too: remove one", runtimes.Dir.Name(), p.Plugin.Name)
 	} else {
 		s.err = l.host.InstallPlugin(p.Plugin)
 	}

@@ -143,7 +143,7 @@ func (l *loader) checkName(name string) error {
 	l.mu.Unlock()
 	switch {
 	case inDir:
-		return fmt.Errorf("a file in %s is the plugin %s: replace that and restart, or give this one another name", pluginDir.Name(), name)
+		return fmt.Errorf("a file in %s is the plugin %s: replace that and restart, or give this one another name", runtimes.Dir.Name(), name)
 	case slices.ContainsFunc(l.host.Plugins(), func(p kernel.PluginStatus) bool { return p.CompiledIn && p.Plugin.Name == name }):
 		return fmt.Errorf("the plugin %s is compiled into this build: give this one another name", name)
 	}

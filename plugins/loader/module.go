@@ -24,13 +24,10 @@ import (
 // Module loads plugins with the runtimes that the build has.
 var Module kernel.Module = module{}
 
-var pluginDir = config.String("plugin.dir", "",
-	"A folder whose .wasm files and executables are loaded as plugins at the start. An executable runs with the broker's rights.")
-
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "loader", Needs: []string{"admin"}, Keys: []config.Declared{pluginDir}}
+	return kernel.Manifest{Name: "loader", Needs: []string{"admin"}, Keys: []config.Declared{runtimes.Dir}}
 }
 
 // CommandsFor returns the module's part of the command line.
@@ -95,7 +92,7 @@ func (module) Open(h *kernel.Host) error {
 // load reads plugin.dir no sooner, since the runtimes' modules open after this one.
 func (l *loader) load(ctx context.Context, s coordination.Session) error {
 	if l.fromDir == nil {
-		if err := l.loadDir(ctx, pluginDir.Get(l.host.Config().Current().Broker())); err != nil {
+		if err := l.loadDir(ctx, runtimes.Dir.Get(l.host.Config().Current().Broker())); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/klamm/klamm/internal/plugincall"
-	"github.com/klamm/klamm/plugins/internal/supervisor"
+	"github.com/klamm/klamm/internal/supervisor"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/sdk/abi"
 )
@@ -56,6 +56,7 @@ func start(ctx context.Context, path string, checksums []string, logger *slog.Lo
 	c.logger.Store(logger)
 	c.supervisor, err = supervisor.Start(ctx, supervisor.Config{
 		Path: path, Checksums: checksums, Greet: c.greet, Logger: c.logger.Load,
+		Kind: "plugin", BuiltBy: "klamm plugin build --runtime process", Library: "SDK, which klamm plugin new writes",
 		Handshake: plugin.HandshakeConfig{ProtocolVersion: abi.Version, MagicCookieKey: abi.CookieKey, MagicCookieValue: abi.CookieValue},
 	})
 	if err != nil {

@@ -4,12 +4,10 @@ package process
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"log/slog"
-	"strings"
 
+	"github.com/klamm/klamm/internal/supervisor"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/internal/runtimes"
@@ -18,22 +16,10 @@ import (
 // Module runs the executables in plugin.dir, and starts them again when they end.
 var Module kernel.Module = module{}
 
-var checksums = config.List("plugin.checksums", nil,
-	"SHA-256 sums, in hex. If any are listed, an executable in plugin.dir is started only while it has one of them.", config.Check(checkSums))
-
-func checkSums(list string) error {
-	for sum := range strings.SplitSeq(list, ",") {
-		if b, err := hex.DecodeString(strings.TrimSpace(sum)); err != nil || len(b) != 0 && len(b) != sha256.Size {
-			return errors.New("each item must be 64 hex digits, as sha256sum prints them")
-		}
-	}
-	return nil
-}
-
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "process", Needs: []string{"loader"}, Keys: []config.Declared{checksums}}
+	return kernel.Manifest{Name: "process", Needs: []string{"loader"}, Keys: []config.Declared{runtimes.Checksums}}
 }
 
 func (m module) Open(h *kernel.Host) error { return runtimes.Register(h, m) }
@@ -41,11 +27,7 @@ func (m module) Open(h *kernel.Host) error { return runtimes.Register(h, m) }
 func (module) RuntimeKind() runtimes.Kind { return runtimes.Process }
 
 func (module) OpenRuntime(o runtimes.Options) (runtimes.Runtime, error) {
-	r := runtime{logger: cmp.Or(o.Logger, slog.Default())}
-	for _, sum := range checksums.Get(o.Settings) {
-		r.checksums = append(r.checksums, strings.ToLower(sum))
-	}
-	return r, nil
+	return runtime{logger: cmp.Or(o.Logger, slog.Default()), checksums: runtimes.Checksums.Get(o.Settings)}, nil
 }
 
 type runtime struct {
@@ -55,6 +37,9 @@ type runtime struct {
 
 func (r runtime) Load(ctx context.Context, f runtimes.File) (runtimes.Loaded, error) {
 	c, err := start(ctx, f.Path, r.checksums, r.logger.With("file", f.Path))
+	if errors.Is(err, supervisor.ErrOtherKind) {
+		err = runtimes.ErrBackend
+	}
 	if err != nil {
 		return runtimes.Loaded{}, err
 	}

@@ -154,6 +154,9 @@ func (f File) Kind() Kind {
 // ErrNoPlugin is a file that is neither a WASM module nor an executable.
 var ErrNoPlugin = errors.New("it is neither a .wasm file nor an executable")
 
+// ErrBackend is an executable that is for the module child to run.
+var ErrBackend = errors.New("it is a coordination backend, which a broker runs if coordination.backend has its name")
+
 // ReadFile prepares the file at path for loading. It is WASM if its name or its first bytes say so.
 func ReadFile(path string) (File, error) {
 	info, err := os.Stat(path)

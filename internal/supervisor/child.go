@@ -24,6 +24,9 @@ const (
 	stopTimeout  = 2 * time.Second
 )
 
+// ErrOtherKind is an executable that answered the handshake's cookie by printing its own, as KEY=VALUE.
+var ErrOtherKind = errors.New("it is another kind of plugin")
+
 // A Child is one run of the executable.
 type Child struct {
 	Conn *grpc.ClientConn
@@ -31,6 +34,9 @@ type Child struct {
 	client  *plugin.Client
 	process *process
 }
+
+// PID returns the child's process id.
+func (c *Child) PID() int { return c.process.cmd.Process.Pid }
 
 // Kill ends a child that has gone wrong, for the supervisor to start another.
 func (c *Child) Kill(reason error) { c.process.kill(reason) }
@@ -53,7 +59,7 @@ func launch(ctx context.Context, config Config) (*Child, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("it was not ready within %s", startTimeout))
 	defer cancel()
 
-	c := &Child{process: newProcess(config.Path, config.Logger)}
+	c := &Child{process: newProcess(config)}
 	var socketDir string
 	c.client = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  config.Handshake,
@@ -93,10 +99,12 @@ func (c *Child) connect(ctx context.Context, config Config) error {
 		return config.Greet(ctx, c.Conn)
 	case c.process.ID() == "":
 		return err
+	case c.process.otherKind.Load():
+		return ErrOtherKind
 	case strings.HasPrefix(err.Error(), "incompatible API version"):
-		return fmt.Errorf("it was built for another ABI version (%w): build it again with this Klamm's SDK, which klamm plugin new writes", err)
+		return fmt.Errorf("it was built for another ABI version (%w): build it again with this Klamm's %s", err, config.Library)
 	case !c.process.shookHands.Load():
-		return fmt.Errorf("no handshake came, so it may not be a plugin (klamm plugin build --runtime process makes one): %w", c.Lost(err))
+		return fmt.Errorf("no handshake came, so it may not be a %s (%s makes one): %w", config.Kind, config.BuiltBy, c.Lost(err))
 	}
 	return err
 }
@@ -129,7 +137,8 @@ func verify(path string, checksums []string) error {
 	if _, err := io.Copy(hash, f); err != nil {
 		return err
 	}
-	if sum := hex.EncodeToString(hash.Sum(nil)); !slices.Contains(checksums, sum) {
+	sum := hex.EncodeToString(hash.Sum(nil))
+	if !slices.ContainsFunc(checksums, func(listed string) bool { return strings.EqualFold(listed, sum) }) {
 		return fmt.Errorf("the file's SHA-256 checksum is %s, which plugin.checksums does not list: restore the file, or list it if you trust it", sum)
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"os/exec"
 	"strconv"
@@ -23,13 +22,14 @@ import (
 // the broker, and misses its end while a grandchild holds its output open.
 type process struct {
 	cmd    *exec.Cmd
-	logger func() *slog.Logger
+	config Config
 	exited chan struct{}
 
 	// go-plugin reads the handshake's line from this pipe. The child's other output goes to the log.
 	handshake   *io.PipeReader
 	toHandshake *io.PipeWriter
 	shookHands  atomic.Bool
+	otherKind   atomic.Bool
 
 	mu        sync.Mutex
 	pid       int
@@ -39,8 +39,8 @@ type process struct {
 	crashed   bool
 }
 
-func newProcess(path string, logger func() *slog.Logger) *process {
-	p := &process{cmd: &exec.Cmd{Path: path, Args: []string{path}}, logger: logger, exited: make(chan struct{})}
+func newProcess(config Config) *process {
+	p := &process{cmd: &exec.Cmd{Path: config.Path, Args: []string{config.Path}, SysProcAttr: attributes(config.TidiesUp)}, config: config, exited: make(chan struct{})}
 	p.handshake, p.toHandshake = io.Pipe()
 	return p
 }
@@ -59,11 +59,10 @@ func (p *process) Start(context.Context) error {
 	stdout, stderr := &lines{each: p.printedOrShookHands}, &lines{each: p.complained}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = stdout, stderr, time.Second
 	p.cmd.ExtraFiles, p.cmd.Env = []*os.File{theirs}, append(p.cmd.Env, abi.LifelineKey+"=3")
-	p.cmd.SysProcAttr = attributes()
 	if err := p.cmd.Start(); err != nil {
 		_ = lifeline.Close()
 		if errors.Is(err, syscall.ENOEXEC) {
-			return fmt.Errorf("%w: build it for this machine with klamm plugin build --runtime process", err)
+			return fmt.Errorf("%w: build it for this machine with %s", err, p.config.BuiltBy)
 		}
 		return err
 	}
@@ -98,6 +97,13 @@ func (p *process) kill(reason error) {
 	}
 }
 
+// doomed reports whether the process has ended, or is about to.
+func (p *process) doomed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ended != "" || p.killedFor != nil
+}
+
 func (p *process) killGroup() { _ = syscall.Kill(-p.pid, syscall.SIGKILL) }
 
 // fate says why a process that has exited or been killed did so.
@@ -118,13 +124,17 @@ func (p *process) printedOrShookHands(line string) {
 		_, _ = io.WriteString(p.toHandshake, line+"\n")
 		return
 	}
+	if !p.shookHands.Load() && strings.HasPrefix(line, p.config.Handshake.MagicCookieKey+"=") {
+		p.otherKind.Store(true)
+		return
+	}
 	p.printed(line)
 }
 
-func (p *process) printed(line string) { p.logger().Info(line, "stream", "stdout") }
+func (p *process) printed(line string) { p.config.Logger().Info(line, "stream", "stdout") }
 
 func (p *process) complained(line string) {
-	p.logger().Warn(line, "stream", "stderr")
+	p.config.Logger().Warn(line, "stream", "stderr")
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// Go's last words are the first line of its crash report.
