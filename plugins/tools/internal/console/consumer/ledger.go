@@ -37,7 +37,18 @@ type ledger struct {
 	// committing keeps a commit that was put together before a rebalance from being sent after it.
 	committing sync.Mutex
 	mu         sync.Mutex
-	positions  map[partition]kgo.EpochOffset
+	// positions has the partitions that the member owns. An offset is negative until it is known.
+	positions map[partition]kgo.EpochOffset
+}
+
+func (l *ledger) assigned(topics map[string][]int32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for topic, numbers := range topics {
+		for _, number := range numbers {
+			l.positions[partition{topic, number}] = kgo.EpochOffset{Offset: -1}
+		}
+	}
 }
 
 // enter turns the start of partitions without a commit into a number, and notes where each partition begins.
@@ -60,7 +71,8 @@ func (l *ledger) enter(ctx context.Context, client *kgo.Client, offsets map[stri
 				offset = kgo.NewOffset().At(found.Offset)
 				partitions[number] = offset
 			}
-			if offset != l.start.offset {
+			// A rebalance may have taken the partition away meanwhile.
+			if _, owned := l.positions[partition{topic, number}]; owned && offset != l.start.offset {
 				l.positions[partition{topic, number}] = offset.EpochOffset()
 			}
 		}
@@ -102,6 +114,9 @@ func (l *ledger) commit(ctx context.Context, client *kgo.Client) (err error) {
 	offsets := map[string]map[int32]kgo.EpochOffset{}
 	l.mu.Lock()
 	for p, position := range l.positions {
+		if position.Offset < 0 {
+			continue
+		}
 		if offsets[p.topic] == nil {
 			offsets[p.topic] = map[int32]kgo.EpochOffset{}
 		}

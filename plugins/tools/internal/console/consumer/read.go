@@ -84,6 +84,8 @@ func (r *reader) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ n
 func (r *reader) assigned(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
 	if len(topics) == 0 {
 		r.begin()
+	} else if r.ledger != nil {
+		r.ledger.assigned(topics)
 	}
 }
 
