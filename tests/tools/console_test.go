@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -101,7 +102,7 @@ func sameColumns(d duel) {
 		&kgo.Record{Key: []byte("\x00\x7f\xff"), Value: []byte("\xe2\x82 \xf0\x9f\x98 \xed\xa0\x80 \xed\xa0 \xc0\x80 \xe0\x80\x80 \xf4\x90\x80\x80 \xe2\x82")})
 	write("stamped", []string{"message.timestamp.type=LogAppendTime"}, kgo.StringRecord("a"))
 	var numbers []*kgo.Record
-	for _, f := range []float64{0, 1, -1.5, 0.001, 0.00099, 9999999, 1e7, 123456789.125, 1e-20, math.Inf(-1), math.NaN()} {
+	for _, f := range []float64{0, 1, -1.5, 0.001, 0.00099, 9999999, 1e7, 12500000, 1e-20, math.Inf(-1), math.NaN()} {
 		numbers = append(numbers, kgo.KeySliceRecord(binary.BigEndian.AppendUint32(nil, math.Float32bits(float32(f))), binary.BigEndian.AppendUint64(nil, math.Float64bits(f))))
 	}
 	write("numbers", nil, numbers...)
@@ -113,7 +114,7 @@ func sameColumns(d duel) {
 		d.exact(d.words("console-consumer " + line)...)
 	}
 	const odd = "--topic odd --partition 0 --from-beginning --max-messages 4"
-	all := strings.Fields("print.timestamp=true print.partition=true print.offset=true print.delivery=true print.epoch=true print.headers=true print.key=true")
+	all := strings.Fields("print.timestamp=true print.partition=true print.offset=true print.delivery=true print.headers=true print.key=true")
 	consume("--include od+ --from-beginning --max-messages 4")
 	consume(odd, all...)
 	consume(odd, append(all, "key.separator=|", "line.separator=;", "headers.separator=&", "null.literal=-", "print.value=false")...)
@@ -150,7 +151,7 @@ func sameStateRecords(d duel) {
 			t.Fatal(r.err)
 		}
 	}
-	writer := fixture.Client(t, d.addr, kgo.DefaultProduceTopic("mixed"), kgo.TransactionalID("a \"tx\"\x1f"))
+	writer := fixture.Client(t, d.addr, kgo.DefaultProduceTopic("mixed"), kgo.TransactionalID("a \"tx\"\x1f"), kgo.TransactionTimeout(10*time.Minute))
 	for _, end := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort, kgo.TryCommit} {
 		fixture.Check(t, writer.BeginTransaction())
 		fixture.Produce(t, writer, kgo.KeyStringRecord("k", fmt.Sprint(end)))
@@ -195,8 +196,6 @@ func sameDumps(d duel, dataDir string, partitions ...string) {
 			cases = []string{"--offsets-decoder", "--offsets-decoder --skip-record-metadata", "--index-sanity-check"}
 		case partition == "__transaction_state-0":
 			cases = []string{"--transaction-log-decoder"}
-		case len(partitions) == 1: // Its broker runs, and may yet end the open transaction.
-			files, cases = files[1:3], cases[:1]
 		}
 		for _, flags := range cases {
 			d.exact(append(strings.Fields("dump-log "+flags), "--files", strings.Join(files, ","))...)

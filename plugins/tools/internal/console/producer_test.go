@@ -32,6 +32,8 @@ func TestKeysHeadersAndNullsAreParsedAndPrinted(t *testing.T) {
 	const read = "--topic t --partition 0 --offset earliest --max-messages 3 "
 	r.prints(read+"--property print.key=true --property print.headers=true --property print.offset=true --property key.separator=| --property null.literal=-",
 		"Offset:0|a:1,b:-|k|v\tw\nOffset:1|NO_HEADERS|-|-\nOffset:2|NO_HEADERS||\xff\n")
+	r.prints(read+"--property print.partition=true --property print.epoch=true --property print.value=false --property line.separator=;",
+		strings.Repeat("Partition:0\tEpoch:0;", 3))
 	r.has(r.ok("console-consumer --json "+read, "").out.String(), `{"topic":"t","partition":0,"offset":0,"timestamp":`,
 		`"headers":[{"key":"a","value":"1"},{"key":"b","value":null}],"key":"k","value":"v\tw"}`+"\n",
 		`"key":null,"value":null}`, `"key":"","value":{"base64":"/w=="}}`)
