@@ -23,7 +23,8 @@ type folder struct {
 	sameBoot bool // The machine has stayed up since the folder was last recovered.
 	logCount int  // Belongs to the store's lock.
 
-	room room
+	room    room
+	freeing atomic.Int64 // The bytes of segments that have left their logs, and whose files are being removed.
 
 	syncing    semaphore
 	newEntries atomic.Bool // A log was made or removed since the folder was synced.

@@ -63,9 +63,13 @@ func (l *Log) removeBelow(start Offset) error {
 	l.mu.Lock()
 	first := l.holding(start)
 	doomed := slices.Clone(l.segments[:first])
+	var bytes int64
 	for _, seg := range doomed {
 		seg.retire()
+		bytes += seg.size
 	}
+	l.folder.freeing.Add(bytes)
+	defer l.folder.freeing.Add(-bytes)
 	l.segments = slices.Delete(l.segments, 0, first)
 	l.start, l.watermark, l.epochs = start, max(l.watermark, start), l.epochs.from(start)
 	l.publish()

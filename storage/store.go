@@ -49,14 +49,15 @@ type Dir struct {
 	TotalBytes, FreeBytes int64 // -1 if unknown.
 }
 
-// Dirs describes the log folders, in the order of the options.
+// Dirs describes the log folders, in the order of the options. What [Log.AdvanceStart] is removing counts as free.
 func (s *Store) Dirs() []Dir {
 	dirs := make([]Dir, len(s.folders))
 	for i, f := range s.folders {
 		dirs[i] = Dir{Path: f.path, Err: f.err(), TotalBytes: -1, FreeBytes: -1}
 		if dirs[i].Err == nil {
+			freeing := f.freeing.Load() // Read first, so that a file may count as free twice, but is never missed.
 			if total, free, err := s.fs.Space(f.path); err == nil {
-				dirs[i].TotalBytes, dirs[i].FreeBytes = total, free
+				dirs[i].TotalBytes, dirs[i].FreeBytes = total, min(free+freeing, total)
 			}
 		}
 	}
