@@ -126,10 +126,13 @@ func kept(s sdk.EntityState, key string) int64 {
 	return math.MaxInt64
 }
 
-// keepsLess refuses what lowers a retention limit, and any change to the policies, whose effect it can't judge.
+// keepingKeys say how much a topic keeps, or for how long.
+var keepingKeys = []string{"retention.ms", "retention.bytes", "delete.retention.ms", "min.compaction.lag.ms"}
+
+// keepsLess refuses what lowers one of those, and any change to the policies, whose effect it can't judge.
 func keepsLess(c sdk.Change) string {
 	for _, key := range slices.Sorted(maps.Keys(c.After.Effective)) {
-		lowered := (key == "retention.ms" || key == "retention.bytes") && kept(c.After, key) < kept(c.Before, key)
+		lowered := slices.Contains(keepingKeys, key) && kept(c.After, key) < kept(c.Before, key)
 		changed := (key == "cleanup.policy" || strings.HasPrefix(key, "plugin.")) && c.After.Effective[key] != c.Before.Effective[key]
 		if lowered || changed {
 			return fmt.Sprintf("%s is protected, and this change to %s could remove records from it%s", c.Entity.Name, key, unprotect)

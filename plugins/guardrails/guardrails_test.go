@@ -45,6 +45,8 @@ func TestEachRuleRefusesOnlyWhatBreaksIt(t *testing.T) {
 		{alter("vault", "retention.ms=2000", "retention.ms=3000"), ""},
 		{alter("vault", "retention.ms=3000", "retention.ms=2000"), "protected"},
 		{alter("vault", "", "retention.bytes=5"), "protected"},
+		{alter("vault", "min.compaction.lag.ms=9", "min.compaction.lag.ms=0"), "protected"},
+		{alter("vault", "delete.retention.ms=9", "delete.retention.ms=0"), "protected"},
 		{alter("vault", "", "cleanup.policy=compact"), "protected"},
 		{alter("vault", "", "plugin.keep-last.count=1"), "protected"},
 		{broker("log.cleanup.policy=delete", "log.retention.ms=5"), "min.retention.ms"},
