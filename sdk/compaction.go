@@ -25,6 +25,7 @@ type Compaction struct {
 	//
 	// The kernel may keep a record all the same: while it is held, while a replica is
 	// out of sync (for tombstones), and until the versions that it beats are gone.
+	// A record that can't be dropped yet still gets the strongest of the other edits.
 	Decide func(ctx context.Context, batch Batch, fates []Fate) error
 
 	// OverridesHolds exempts the policy from holds and from min.compaction.lag.ms. When

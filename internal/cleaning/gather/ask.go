@@ -76,10 +76,13 @@ func (c *Chunk) Fates(ctx context.Context, q *Question) ([]sdk.Fate, error) {
 
 var errWouldChange = errors.New("a policy would change a record")
 
-// Vet reports whether the records in [from, below) can be read, and are as the policies want them.
+// Vet reports whether the records in [from, below) can be read, and are as those of the policies that override holds want them.
 func (r *Reader) Vet(ctx context.Context, from, below storage.Offset, needs sdk.Fields, questions []*Question) bool {
 	return r.Scan(ctx, from, below, needs, func() error {
 		for _, q := range questions {
+			if !q.Plugin.Compaction.OverridesHolds {
+				continue
+			}
 			if err := r.vet(ctx, q); err != nil {
 				return err
 			}

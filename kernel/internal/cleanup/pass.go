@@ -70,12 +70,12 @@ func (p *pass) question(policy *policy) *gather.Question {
 	return &gather.Question{Calls: &p.engine.calls, Plugin: policy.Plugin, Batch: b}
 }
 
-// An answer is the strongest of the policies' edits for one record.
+// An answer sums up the policies' edits for one record. If it can't be dropped yet, it still gets the strongest of the others.
 type answer struct {
 	value []byte
 	edit  sdk.Edit
-	// forced is set if the edit is from a policy that overrides holds.
-	forced bool
+	// forced is set if the drop is from a policy that overrides holds.
+	drop, forced bool
 }
 
 // ask fills p.answers for the chunk.
@@ -86,15 +86,16 @@ func (p *pass) ask(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		forced := policy.Compaction.OverridesHolds
 		for i := range fates {
-			fate, a := &fates[i], &p.answers[i]
+			fate, a, forced := &fates[i], &p.answers[i], policy.Compaction.OverridesHolds
 			switch {
 			case fate.Edit == sdk.Keep || fate.Edit < a.edit:
-			case forced || p.reader.Records[i].Offset < int64(p.held):
-				*a = answer{fate.Value, fate.Edit, forced || fate.Edit == a.edit && a.forced}
-			default:
+			case !forced && p.reader.Records[i].Offset >= int64(p.held):
 				p.deferHeld()
+			case fate.Edit == sdk.Drop:
+				a.drop, a.forced = true, a.forced || forced
+			default:
+				a.value, a.edit = fate.Value, fate.Edit
 			}
 			if fate.Revisit > p.Now {
 				p.left.Due = min(p.left.Due, fate.Revisit)
@@ -132,9 +133,7 @@ func (p *pass) probe(ctx context.Context) (err error) {
 func (p *pass) vet(ctx context.Context, from storage.Offset) bool {
 	var questions []*gather.Question
 	for _, policy := range p.compaction {
-		if policy.Compaction.OverridesHolds {
-			questions = append(questions, p.question(&policy))
-		}
+		questions = append(questions, p.question(&policy))
 	}
 	p.offsets.Start = max(p.Start, from)
 	r, err := gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked)

@@ -64,7 +64,7 @@ func (p *pass) decide(ctx context.Context, keys []*tally.Key) error {
 	for i := range p.answers {
 		r, a := &p.reader.Records[i], &p.answers[i]
 		winner := p.table && keys[i] != nil && r.Outranked == 0
-		if a.edit == sdk.Drop && (!winner || p.winnerMayGo(r, keys[i], a.forced)) && p.drop(r) {
+		if a.drop && (!winner || p.winnerMayGo(r, keys[i], a.forced)) && p.drop(r) {
 			continue
 		}
 		if r.Outranked > 0 {
