@@ -43,6 +43,11 @@ type Partition struct {
 	Segments []Segment `json:"segments"`
 	// Commits has an entry for each group of [Retention.GroupsSetting], in order.
 	Commits []Commit `json:"commits,omitempty"`
+	// Held is for a policy that weighs partitions against each other. If the kernel can't delete all that a
+	// policy proposes, for a hold, an open transaction or a failing policy, it asks once more, with Held set
+	// wherever nothing from HeldFrom on can go. That answer can only move [Cut.DeleteBefore] further.
+	Held     bool  `json:"held,omitempty"`
+	HeldFrom int64 `json:"held_from,omitempty"`
 }
 
 // Bytes returns the size of all the segments.

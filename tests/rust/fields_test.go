@@ -81,11 +81,14 @@ func TestEveryFieldCrossesToRustAndBack(t *testing.T) {
 	equal(p.Retention.Decide(ctx, sdk.Disk{Now: 1, TotalBytes: 2, FreeBytes: -1, LogBytes: 4, Partitions: []sdk.Partition{{}, {
 		Topic: topic, Index: 5, Start: 6, HighWatermark: 7, End: 8, Segments: []sdk.Segment{{Base: 9, End: 10, Bytes: 11, MaxTimestamp: 1 << 40}},
 		Commits: []sdk.Commit{{Group: "a", State: sdk.Committed, Offset: 13}, {Group: "b", State: sdk.NotCommitted}, {Group: "c"}},
+		Held:    true, HeldFrom: 14,
 	}}}, cuts), nil)
 	equal(cuts, []sdk.Cut{{DeleteBefore: 1, Hold: true, HoldFrom: 2, Reason: "why"}, {}})
 	saw("Disk { now: 1, total_bytes: 2, free_bytes: -1, log_bytes: 4, ")
 	saw(rustTopic, "index: 5, start: 6, high_watermark: 7, end: 8, segments: [Segment { base: 9, end: 10, bytes: 11, max_timestamp: 1099511627776 }], ",
 		`commits: [Commit { group: "a", state: Committed, offset: 13 }, Commit { group: "b", state: NotCommitted, offset: 0 }, Commit { group: "c", state: Unknown,`)
+	saw("held_from: None }, ")
+	saw("held_from: Some(14) }] }")
 
 	batch := sdk.Batch{Now: 1, Topic: topic, Partition: 2, Records: []sdk.Record{
 		{Offset: 3, Timestamp: 4, Outranked: 5, Keyless: true, Value: []byte{6}, Headers: []sdk.Header{{Key: []byte{7}}}},

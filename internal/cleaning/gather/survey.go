@@ -70,7 +70,7 @@ func CountedDeletion(ctx context.Context, log *storage.Log, below storage.Offset
 // GroupOffsets are what one consumer group has committed.
 type GroupOffsets = map[storage.TopicPartition]storage.Offset
 
-// A Survey puts questions to retention policies, in one call for each policy and disk.
+// A Survey puts questions to retention policies, in one call for each policy and disk, or two if a hold thwarts the first answer.
 type Survey struct {
 	Calls *plugincall.Caller
 	// Committed is asked once about each group. If it is nil, all offsets are unknown.
@@ -78,8 +78,9 @@ type Survey struct {
 	// LogBytes is the size of all the logs in each folder.
 	LogBytes map[string]int64
 
-	calls  map[call][]inquiry
+	calls  map[call][]*inquiry
 	groups map[string]GroupOffsets // Nil is unknown.
+	held   map[*storage.Log]int64  // The offset from which nothing can go.
 }
 
 type call struct {
@@ -89,56 +90,123 @@ type call struct {
 
 type inquiry struct {
 	sdk.Partition
+	log    *storage.Log
 	answer func(sdk.Cut, error)
+
+	cut sdk.Cut
+	err error
 }
 
-// Add notes a question about a partition in the log folder dir. Run gives answer
-// the policy's cut or a [PolicyError], or a hold on everything if the folder is offline.
-func (s *Survey) Add(policy *sdk.Plugin, dir string, p sdk.Partition, answer func(sdk.Cut, error)) {
+// Add notes a question about the log that p describes. Run gives answer the policy's cut or a [PolicyError], or
+// a hold on everything if the log's folder is offline. If frozen is set, the caller will delete nothing from the log.
+func (s *Survey) Add(policy *sdk.Plugin, log *storage.Log, p sdk.Partition, frozen bool, answer func(sdk.Cut, error)) {
 	if s.calls == nil {
-		s.calls, s.groups = map[call][]inquiry{}, map[string]GroupOffsets{}
+		s.calls, s.groups, s.held = map[call][]*inquiry{}, map[string]GroupOffsets{}, map[*storage.Log]int64{}
 	}
-	s.calls[call{policy, dir}] = append(s.calls[call{policy, dir}], inquiry{p, answer})
+	c := call{policy, log.Dir()}
+	s.calls[c] = append(s.calls[c], &inquiry{Partition: p, log: log, answer: answer})
+	if o := log.Offsets(); frozen {
+		s.hold(log, p.Start)
+	} else if o.LastStable < o.HighWatermark {
+		s.hold(log, int64(o.LastStable))
+	}
 }
 
-// Run makes the calls.
+func (s *Survey) hold(log *storage.Log, from int64) {
+	if old, held := s.held[log]; !held || from < old {
+		s.held[log] = from
+	}
+}
+
+// Run makes the calls. LogBytes and dirs must be newer than the partitions: a deletion in between would
+// otherwise show a full disk without the segments that filled it, and cost as many again.
 func (s *Survey) Run(ctx context.Context, now int64, dirs []storage.Dir) {
-	for _, c := range slices.SortedFunc(maps.Keys(s.calls), func(a, b call) int {
+	calls := slices.SortedFunc(maps.Keys(s.calls), func(a, b call) int {
 		return cmp.Or(cmp.Compare(a.policy.Name, b.policy.Name), cmp.Compare(a.dir, b.dir))
-	}) {
+	})
+	disks := map[call]sdk.Disk{}
+	for _, c := range calls {
 		if i := slices.IndexFunc(dirs, func(d storage.Dir) bool { return d.Path == c.dir && d.Err == nil }); i >= 0 {
-			s.ask(ctx, c, sdk.Disk{Now: now, TotalBytes: dirs[i].TotalBytes, FreeBytes: dirs[i].FreeBytes, LogBytes: s.LogBytes[c.dir]})
+			disks[c] = sdk.Disk{Now: now, TotalBytes: dirs[i].TotalBytes, FreeBytes: dirs[i].FreeBytes, LogBytes: s.LogBytes[c.dir]}
+			s.askFirst(ctx, c, disks[c])
 			continue
 		}
 		for _, q := range s.calls[c] {
-			q.answer(sdk.Cut{Hold: true}, nil)
+			q.cut.Hold = true
+		}
+	}
+	for _, c := range calls {
+		if slices.ContainsFunc(s.calls[c], s.thwarted) {
+			s.askAgain(ctx, c, disks[c])
+		}
+		for _, q := range s.calls[c] {
+			q.answer(q.cut, q.err)
 		}
 	}
 }
 
-func (s *Survey) ask(ctx context.Context, c call, disk sdk.Disk) {
-	inquiries, policy := s.calls[c], c.policy.Retention
-	slices.SortFunc(inquiries, func(a, b inquiry) int {
+func (s *Survey) askFirst(ctx context.Context, c call, disk sdk.Disk) {
+	slices.SortFunc(s.calls[c], func(a, b *inquiry) int {
 		return cmp.Or(cmp.Compare(a.Topic.Name, b.Topic.Name), cmp.Compare(a.Index, b.Index))
 	})
-	for _, q := range inquiries {
-		p := q.Partition
-		p.Segments = slices.Clone(p.Segments) // The kernel acts on its own copy.
-		p.Commits = s.commits(ctx, p.Topic.Settings.List(policy.GroupsSetting), p)
-		disk.Partitions = append(disk.Partitions, p)
+	for _, q := range s.calls[c] {
+		q.Commits = s.commits(ctx, q.Topic.Settings.List(c.policy.Retention.GroupsSetting), q.Partition)
 	}
-	cuts := make([]sdk.Cut, len(inquiries))
-	err := s.Calls.Call(ctx, c, func(ctx context.Context) error { return policy.Decide(ctx, disk, cuts) })
-	for i, q := range inquiries {
-		if err != nil {
-			q.answer(sdk.Cut{}, &PolicyError{c.policy.Name, err})
-		} else if cut := cuts[i]; min(cut.DeleteBefore, cut.HoldFrom) < 0 || max(cut.DeleteBefore, cut.HoldFrom) > q.End {
-			q.answer(sdk.Cut{}, &PolicyError{c.policy.Name, fmt.Errorf("it named the offsets %d and %d of partition %d, which ends at %d",
-				cut.DeleteBefore, cut.HoldFrom, q.Index, q.End)})
-		} else {
-			q.answer(cut, nil)
+	s.ask(ctx, c, disk, func(q *inquiry, cut sdk.Cut) { q.cut = cut })
+	for _, q := range s.calls[c] {
+		if q.err != nil {
+			s.hold(q.log, q.Start)
+		} else if q.cut.Hold {
+			s.hold(q.log, q.cut.HoldFrom)
 		}
 	}
+}
+
+// thwarted reports whether a policy counts on a deletion that won't happen.
+func (s *Survey) thwarted(q *inquiry) bool {
+	from, held := s.held[q.log]
+	return held && q.cut.DeleteBefore > max(from, q.Start)
+}
+
+// askAgain lets a policy delete elsewhere. Its holds stand, or two policies could each leave theirs to the other.
+func (s *Survey) askAgain(ctx context.Context, c call, disk sdk.Disk) {
+	for _, q := range s.calls[c] {
+		q.HeldFrom, q.Held = s.held[q.log]
+	}
+	s.ask(ctx, c, disk, func(q *inquiry, cut sdk.Cut) {
+		if cut.DeleteBefore > q.cut.DeleteBefore {
+			q.cut.DeleteBefore, q.cut.Reason = cut.DeleteBefore, cut.Reason
+		}
+	})
+}
+
+// ask makes one call, and hands take the cuts for the inquiries that have not failed.
+func (s *Survey) ask(ctx context.Context, c call, disk sdk.Disk, take func(*inquiry, sdk.Cut)) {
+	for _, q := range s.calls[c] {
+		p := q.Partition
+		p.Segments = slices.Clone(p.Segments) // The kernel acts on its own copy.
+		disk.Partitions = append(disk.Partitions, p)
+	}
+	cuts := make([]sdk.Cut, len(disk.Partitions))
+	err := s.Calls.Call(ctx, c, func(ctx context.Context) error { return c.policy.Retention.Decide(ctx, disk, cuts) })
+	for i, q := range s.calls[c] {
+		fault := err
+		if fault == nil { // After a missed deadline, the policy may still be writing to cuts.
+			fault = q.check(cuts[i])
+		}
+		if fault != nil {
+			q.cut, q.err = sdk.Cut{}, &PolicyError{c.policy.Name, fault}
+		} else if q.err == nil {
+			take(q, cuts[i])
+		}
+	}
+}
+
+func (q *inquiry) check(cut sdk.Cut) error {
+	if min(cut.DeleteBefore, cut.HoldFrom) < 0 || max(cut.DeleteBefore, cut.HoldFrom) > q.End {
+		return fmt.Errorf("it named the offsets %d and %d of partition %d, which ends at %d", cut.DeleteBefore, cut.HoldFrom, q.Index, q.End)
+	}
+	return nil
 }
 
 func (s *Survey) commits(ctx context.Context, groups []string, p sdk.Partition) (commits []sdk.Commit) {

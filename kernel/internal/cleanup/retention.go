@@ -98,9 +98,6 @@ func (e *Engine) probe(ctx context.Context, findings []*finding) {
 // survey fills in what the retention policies say, and returns the findings. It changes nothing.
 func (e *Engine) survey(ctx context.Context, findings []*finding) []*finding {
 	survey := gather.Survey{Calls: &e.calls, Committed: e.Committed, LogBytes: map[string]int64{}}
-	for _, r := range e.Replicas() {
-		survey.LogBytes[r.Log.Dir()] += r.Log.Size()
-	}
 	for _, f := range findings {
 		if f.failed = f.err; f.failed != nil || len(f.retention) == 0 {
 			continue
@@ -108,8 +105,11 @@ func (e *Engine) survey(ctx context.Context, findings []*finding) []*finding {
 		f.shown = gather.Partition(f.Log)
 		for _, p := range f.retention {
 			f.shown.Topic = f.topicFor(p, f.tp.Topic)
-			survey.Add(p.Plugin, f.Log.Dir(), f.shown, func(c sdk.Cut, err error) { f.take(p.Name, c, err) })
+			survey.Add(p.Plugin, f.Log, f.shown, e.health.Err(f.tp.Topic, f.signature) != nil, func(c sdk.Cut, err error) { f.take(p.Name, c, err) })
 		}
+	}
+	for _, r := range e.Replicas() {
+		survey.LogBytes[r.Log.Dir()] += r.Log.Size()
 	}
 	survey.Run(ctx, e.Now().UnixMilli(), e.Dirs())
 	return findings

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
@@ -158,6 +159,58 @@ func TestDiskBudgetCountsTopicsThatLackIt(t *testing.T) {
 		r.start()
 		r.want(free, "a="+big+" b="+big)
 		r.want(bound, "d="+big)
+	})
+}
+
+func TestDiskBudgetFreesOtherSegmentsForThoseThatMustStay(t *testing.T) {
+	fail := errors.New("broken")
+	plugins := []sdk.Plugin{
+		{Name: "bad-retention", Retention: &sdk.Retention{Decide: func(context.Context, sdk.Disk, []sdk.Cut) error { return fail }}},
+		{Name: "bad-compaction", Compaction: &sdk.Compaction{Decide: func(context.Context, sdk.Batch, []sdk.Fate) error { return fail }}},
+	}
+	for _, obstacle := range []string{"until-consumed", "bad-retention", "bad-compaction", "transaction"} {
+		inRig(t, func(r *rig) {
+			r.set(broker, "log.cleanup.policy=disk-budget", "plugin.disk-budget.bytes=350000")
+			older, newer, big := r.topic("older"), r.topic("newer"), strings.Repeat("v", 100_000)
+			if obstacle == "transaction" {
+				r.transact(older, 1, 0, "a="+big)
+			} else {
+				r.set("older", "cleanup.policy=disk-budget,"+obstacle)
+				r.write(older, "a="+big)
+			}
+			r.write(older, "| b="+big+" |")
+			r.wait(time.Second)
+			r.write(newer, "c="+big+" | d="+big+" |")
+			r.start()
+			r.wait(time.Hour)
+			r.want(older, "a="+big+" b="+big)
+			r.want(newer, "d="+big)
+		}, plugins...)
+	}
+}
+
+func TestDiskBudgetCountsWhatIsBeingRemovedAsFree(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.disk.SetCapacity(1_000_000)
+		log := r.topic("t", "cleanup.policy=disk-budget", "plugin.disk-budget.percent=35")
+		r.write(log, strings.Repeat("k="+strings.Repeat("v", 100_000)+" | ", 5))
+		defer r.disk.Block(faultfs.Write, "00000000000000000000.log")()
+		r.start()
+		if start, further := log.Offsets().Start, r.engine.Inspect(r.Context(), "t")[0].Proposed; start != 2 || further != 0 {
+			r.Errorf("the log starts at %d, and a second survey would delete before %d, want 2 and 0", start, further)
+		}
+	})
+}
+
+func TestEraseRedactsAWinnerThatCannotBeDroppedYet(t *testing.T) {
+	inRig(t, func(r *rig) {
+		log := r.topic("t", "cleanup.policy=highest-version,ttl,until-consumed,erase", fmt.Sprintf("plugin.erase.redact=%x:gone", sha256.Sum256([]byte("x"))))
+		r.set("t", "plugin.until-consumed.groups=g", "plugin.highest-version.header=ttl")
+		r.write(log, "x=secret;ttl:1 | x=late |")
+		r.commits(log)(1, nil) // The expired winner waits for its loser, which is held.
+		r.start()
+		r.wait(time.Hour)
+		r.want(log, "x=gone x=gone")
 	})
 }
 

@@ -72,12 +72,12 @@ type segment struct {
 	partition int
 }
 
-// oldestFirst returns the replicated segments. Each counts as no older than those before it in its log.
+// oldestFirst returns the segments that can go. Each counts as no older than those before it in its log.
 func oldestFirst(disk sdk.Disk) (all []segment) {
 	for i, p := range disk.Partitions {
 		newest := int64(math.MinInt64)
 		for _, s := range p.Segments {
-			if s.End > s.Base && s.End <= p.HighWatermark {
+			if s.End > s.Base && s.End <= p.HighWatermark && (!p.Held || s.End <= p.HeldFrom) {
 				newest = max(newest, s.MaxTimestamp)
 				s.MaxTimestamp = newest
 				all = append(all, segment{s, i})

@@ -25,6 +25,8 @@ func TestOldestGoesFirstUntilTheDiskFits(t *testing.T) {
 	a, b := log("a", nil, 9, 7, 1), log("b", nil, 8, 2, 0)
 	unreplicated := a
 	unreplicated.HighWatermark = 50
+	held := a
+	held.Held, held.HeldFrom = true, 150
 	floored := sdk.Values{"floor.bytes": "250"}
 	for name, c := range map[string]struct {
 		settings   []string
@@ -40,6 +42,7 @@ func TestOldestGoesFirstUntilTheDiskFits(t *testing.T) {
 		"a floor of time":             {[]string{"bytes=1", "floor.ms=10800000"}, 0, []sdk.Partition{a, b}, []int64{200, 100}},
 		"a floor spans partitions":    {[]string{"bytes=1"}, 0, []sdk.Partition{log("a", floored, 9, 7), log("a", floored, 8, 6), b}, []int64{100, 0, 300}},
 		"others pay for a floor":      {[]string{"bytes=400"}, 0, []sdk.Partition{log("a", floored, 9, 7, 1), b}, []int64{0, 200}},
+		"others pay for a hold":       {[]string{"bytes=300"}, 0, []sdk.Partition{held, b}, []int64{100, 200}},
 		"a topic's budget is its own": {[]string{"bytes=600"}, 0, []sdk.Partition{a, log("b", sdk.Values{"bytes": "1"}, 8, 2, 0)}, []int64{0, 300}},
 		"a log goes from its start":   {[]string{"bytes=400"}, 0, []sdk.Partition{log("a", nil, 1, 9), b}, []int64{0, 100}},
 		"only what is replicated":     {[]string{"bytes=500"}, 0, []sdk.Partition{unreplicated, b}, []int64{0, 100}},

@@ -208,6 +208,8 @@ func (c *Coder) partition(topic *uint32, p *sdk.Partition) {
 		c.int64(&p.End)
 		list(c, &p.Segments, (*Coder).segment)
 		list(c, &p.Commits, (*Coder).commit)
+		c.bool(&p.Held)
+		c.int64(&p.HeldFrom)
 	})
 }
 

@@ -36,6 +36,9 @@ pub struct Partition<'a> {
     pub segments: Vec<Segment>,
     /// One for each group of [`Plugin::groups_setting`](crate::Plugin::groups_setting), in order.
     pub commits: Vec<Commit<'a>>,
+    /// Nothing can go from this offset on. It is set only when the broker asks again, since it could
+    /// not delete all that the policy proposed.
+    pub held_from: Option<i64>,
 }
 
 /// One file of a log.
@@ -117,6 +120,7 @@ impl<'a> Partition<'a> {
             end: r.i64()?,
             segments: r.list(Segment::read)?,
             commits: r.list(Commit::read)?,
+            held_from: (r.u8()? == 1).then_some(r.i64()?),
         })
     }
 }
