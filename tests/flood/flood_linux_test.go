@@ -1,4 +1,3 @@
-// Package flood checks that the real binary, with little memory and default settings, serves a client through floods.
 package flood
 
 import (

@@ -45,7 +45,7 @@ func beyond(v reflect.Value) (bytes int) {
 			bytes = mapBytes + v.Len()*tagBytes
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Fields would also describe each field, which costs more than the rest.
 			bytes += beyond(v.Field(i))
 		}
 	case reflect.Slice:

@@ -84,7 +84,7 @@ func (in *inbox) fill(n int) error {
 		if have >= smallBytes && have == cap(in.buffer.B) {
 			size := wire.Capacity(min(n, have*growth))
 			in.large = true // From here on, drop releases the claim.
-			if err := in.memory.grow(in.ctx, &in.claim, size); err != nil {
+			if err := in.memory.grow(in.ctx, &in.claim, size, n); err != nil {
 				return err
 			}
 			in.moveTo(size)

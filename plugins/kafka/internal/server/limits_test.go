@@ -121,3 +121,33 @@ func TestConnectionsArePaced(t *testing.T) {
 		}
 	})
 }
+
+func TestRequestsThatAreSlowToHandleStayOutOfTheReserve(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 1 << 20
+		p := newPool(8*size, 2*size)
+		use := func(c *claim, handling time.Duration) {
+			if p.grow(t.Context(), c, size, size) == nil {
+				p.filled(c)
+				time.Sleep(handling)
+			}
+			p.release(c)
+		}
+		quick := &claim{}
+		use(quick, 0)
+		var hogs sync.WaitGroup
+		for range 20 {
+			hogs.Go(func() {
+				for c, i := (&claim{}), 0; i < 5; i++ {
+					use(c, 5*patience)
+				}
+			})
+		}
+		time.Sleep(31 * patience)
+		began := time.Now()
+		if use(quick, 0); time.Since(began) != 0 {
+			t.Errorf("a quick client waited for %v", time.Since(began))
+		}
+		hogs.Wait()
+	})
+}

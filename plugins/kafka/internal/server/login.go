@@ -53,7 +53,7 @@ func (c *conn) shakeHands(guard api.Guard) (api.Admission, error) {
 	}
 	place := &claim{evict: func() { c.abort(errSlowHandshake) }}
 	defer c.server.handshakes.release(place)
-	if err := c.server.handshakes.grow(c.reading, place, 1); err != nil {
+	if err := c.server.handshakes.grow(c.reading, place, 1, 1); err != nil {
 		return api.Admission{}, err
 	}
 	c.hold(handshakeBytes)

@@ -18,11 +18,11 @@ const (
 //
 // Requests grow as their bytes arrive, so several could each hold a part and wait for the rest. To keep them moving,
 // the one that has waited longest may go over the limit until it is done, and slow senders are thrown out. Room that
-// comes free goes to the newest, so a client doesn't wait for a flood that came before it to drain.
+// comes free goes to the smallest request and among equals to the newest, so a client doesn't wait for a flood that came before it to drain.
 type pool struct {
 	mu          sync.Mutex
 	limit, used int
-	// reserve is the part that is kept for the ordinary requests of clients that have sent one whole before.
+	// reserve is the part that is kept for ordinary requests of proven claims. As much again is kept for any ordinary request.
 	reserve   int
 	holders   map[*claim]struct{}
 	line      list.List // of *claim, the oldest first
@@ -34,20 +34,23 @@ type pool struct {
 type claim struct {
 	evict        func()
 	size, wanted int
+	whole        int // the size of its request
 	granted      chan struct{}
 	// filling is when the client was given room that it hasn't filled yet, or zero.
-	filling time.Time
-	proven  bool
+	filling  time.Time
+	filledAt time.Time // zero unless it holds a whole request
+	// proven says that its last request arrived whole, and was then handled within patience.
+	proven bool
 }
 
 func newPool(limit, reserve int) *pool {
 	return &pool{limit: limit, reserve: reserve, holders: map[*claim]struct{}{}}
 }
 
-// grow waits until the claim has the size in all. Call release afterwards, even if it fails.
-func (p *pool) grow(ctx context.Context, c *claim, size int) error {
+// grow waits until the claim has the size in all, on its way to whole. Call release afterwards, even if it fails.
+func (p *pool) grow(ctx context.Context, c *claim, size, whole int) error {
 	p.mu.Lock()
-	c.wanted, c.filling = size, time.Time{}
+	c.wanted, c.whole, c.filling = size, whole, time.Time{}
 	if p.overdrawn == nil && !p.fits(c) {
 		p.overdrawn = c // Nobody is in line, or the first would have this turn.
 	}
@@ -78,7 +81,10 @@ func (p *pool) fits(c *claim) bool {
 	if p.overdrawn != nil {
 		used -= p.overdrawn.size
 	}
-	if c.proven && c.wanted <= ordinaryBytes {
+	switch {
+	case c.whole > ordinaryBytes:
+		return used <= p.limit-2*p.reserve
+	case c.proven:
 		return used <= p.limit
 	}
 	return used <= p.limit-p.reserve
@@ -94,14 +100,15 @@ func (p *pool) grant(c *claim) {
 func (p *pool) filled(c *claim) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c.filling, c.proven = time.Time{}, true
+	c.filling, c.filledAt = time.Time{}, time.Now()
 }
 
 func (p *pool) release(c *claim) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.used -= c.size
-	c.size = 0
+	c.proven = !c.filledAt.IsZero() && time.Since(c.filledAt) < patience
+	c.size, c.filledAt = 0, time.Time{}
 	delete(p.holders, c)
 	if p.overdrawn == c {
 		p.overdrawn = nil
@@ -110,12 +117,19 @@ func (p *pool) release(c *claim) {
 		p.overdrawn = claimAt(oldest)
 		p.admit(oldest)
 	}
-	for e := p.line.Back(); e != nil; {
-		place := e
-		if e = e.Prev(); p.fits(claimAt(place)) {
-			p.admit(place)
+	for place := p.next(); place != nil; place = p.next() {
+		p.admit(place)
+	}
+}
+
+// next returns nil if nobody in line fits.
+func (p *pool) next() (best *list.Element) {
+	for e := p.line.Back(); e != nil; e = e.Prev() {
+		if c := claimAt(e); (best == nil || c.whole < claimAt(best).whole) && p.fits(c) {
+			best = e
 		}
 	}
+	return best
 }
 
 func (p *pool) admit(place *list.Element) {
