@@ -114,6 +114,28 @@ func TestAFailingCheckRefusesWritesButNotItsRemoval(t *testing.T) {
 	}
 }
 
+func TestAHandlerWhosePatchIsInvalidIsUnhealthyUntilItReviewsWell(t *testing.T) {
+	withCluster(t, 1, nil, func(t *testing.T, r rig) {
+		r.create(ids{1}, nil)
+		r.check(r.Broker(1).Host().InstallPlugin(sdk.Plugin{Name: "meddler", Config: &sdk.ConfigHandler{
+			Review: func(_ context.Context, c sdk.Change) (v sdk.Verdict, _ error) {
+				if c.After.Config["retention.ms"] == "13" {
+					v.Set = map[string]string{"segment.ms": "soon"}
+				}
+				return v, nil
+			},
+		}}))
+		r.check(r.alter(sdk.Entity{Kind: sdk.BrokerEntity}, "config.handlers", "meddler"))
+		r.wantErr(r.alter(ordersTopic, "retention.ms", "13"), refusal.PolicyViolation)
+		status := r.status("meddler")
+		if r.wantText(status.Err, "patched the change into an invalid one"); status.Failures != 1 {
+			t.Errorf("the status is %+v", status)
+		}
+		r.check(r.alter(ordersTopic, "retention.ms", "14"))
+		r.check(r.status("meddler").Err)
+	})
+}
+
 func TestACheckThatRunsIntoItsDeadlineHoldsOneThreadAtMost(t *testing.T) {
 	withCluster(t, 1, settings{"produce.check.timeout.ms": "500"}, func(t *testing.T, r rig) {
 		var calls atomic.Int32

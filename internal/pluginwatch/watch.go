@@ -115,11 +115,16 @@ func (w *Watch) record(v *version, contract, topic string, began time.Time, err 
 	if cancelled || err == nil && len(v.faults) == 0 {
 		return false
 	}
-	subject := contract + " " + topic
 	if err == nil {
-		delete(v.faults, subject)
+		delete(v.faults, contract+" "+topic)
 		return false
 	}
+	return w.fail(v, contract, topic, err)
+}
+
+// fail is the part of record that is for a failure, and needs the lock.
+func (w *Watch) fail(v *version, contract, topic string, err error) (news bool) {
+	subject := contract + " " + topic
 	w.counts.Failures++
 	_, known := v.faults[subject]
 	if known || len(v.faults) < maxFaults {

@@ -22,7 +22,7 @@ func (w *Watch) Wrap(p sdk.Plugin) (watched sdk.Plugin, adopt func()) {
 	}
 	if p.Config != nil {
 		h := *p.Config
-		h.Review = answering(w, v, "review", h.Review, func(sdk.Change) string { return "" })
+		h.Review = blamable(w, v, "review", answering(w, v, "review", h.Review, func(sdk.Change) string { return "" }))
 		if apply := h.Apply; apply != nil {
 			h.Apply = func(ctx context.Context, c sdk.EntityConfig) error {
 				return w.call(ctx, v, "apply", "", func(ctx context.Context) error { return apply(ctx, c) })

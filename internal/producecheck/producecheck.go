@@ -22,6 +22,13 @@ type Check struct {
 	*sdk.ProduceCheck
 	Settings sdk.Values
 	Timeout  time.Duration
+
+	callee *plugincall.Callee
+}
+
+// New returns a check that lacks only its ProduceCheck, which must be set no more than once.
+func New(name string, settings sdk.Values, timeout time.Duration) Check {
+	return Check{Name: name, Settings: settings, Timeout: timeout, callee: new(plugincall.Callee)}
 }
 
 // A Runner runs the checks of one broker. The zero value is ready.
@@ -69,9 +76,7 @@ func (r *Runner) ask(c Check, write sdk.Write) error {
 	about := subject{c.ProduceCheck, write.Topic.Name}
 	var rejection *sdk.Rejection // After an error, the check may still write it.
 	err := r.suspects.guard(about, c.Timeout, func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), c.Timeout)
-		defer cancel()
-		return r.calls.Call(ctx, about, func(ctx context.Context) (err error) {
+		return r.calls.Within(c.Timeout, about, c.callee, func(ctx context.Context) (err error) {
 			rejection, err = c.Check(ctx, write)
 			return err
 		})

@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/configkey"
 	"github.com/klamm/klamm/internal/confignode"
+	"github.com/klamm/klamm/internal/pluginwatch"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
 )
@@ -89,6 +90,7 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 			c.After.Config, c.After.Effective = will.public()
 		}
 		c.Settings = snapshot.Broker().Settings(h.name)
+		ctx, blame := pluginwatch.WithBlame(ctx)
 		verdict, err := l.ask(ctx, h, c)
 		if err != nil {
 			return nil, nil, err
@@ -100,7 +102,7 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 		maps.Copy(after, verdict.Set)
 		maps.DeleteFunc(after, func(name, _ string) bool { return slices.Contains(verdict.Unset, name) })
 		if will, err = snapshot.Preview(c.Entity, after); err != nil {
-			return nil, nil, refusal.PolicyViolation.Because("config handler %s patched the change into an invalid one: %s", h.name, err)
+			return nil, nil, blame.For(refusal.PolicyViolation.Because("config handler %s patched the change into an invalid one: %s", h.name, err))
 		}
 	}
 	if size := len(confignode.Encode(after)); size > MaxEntityBytes {

@@ -25,7 +25,7 @@ func checksOf(name string, topic *config.Values) (checks []producecheck.Check) {
 		return nil
 	}
 	for _, name := range checkNames.Get(topic) {
-		c := producecheck.Check{Name: name, Settings: topic.Settings(name), Timeout: checkTimeout.Get(topic)}
+		c := producecheck.New(name, topic.Settings(name), checkTimeout.Get(topic))
 		if p := topic.Plugin(name); p != nil {
 			c.ProduceCheck = p.Produce
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/limit"
+	"github.com/klamm/klamm/internal/plugincall"
 )
 
 // maxIdle is how long a spare instance is kept. The one that was used last is kept for good.
@@ -35,6 +36,7 @@ func newPool(p *program, limits Limits) *Pool {
 
 // Exchange is an abi.Transport. With all instances busy, it waits for as long as ctx allows.
 func (p *Pool) Exchange(ctx context.Context, request []byte, read func(reply []byte) error) error {
+	plugincall.Punctual(ctx) // The meter sees to that.
 	if !p.enter() {
 		return errClosed
 	}
