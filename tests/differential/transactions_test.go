@@ -33,7 +33,7 @@ func transactional(api kmsg.Key, tell func(*producer)) func(*session) {
 		}
 		p := &producer{session: s, name: s.name("id"), topic: s.topic("t", 2, forever), group: s.group("g"), id: -1, epoch: -1}
 		p.locate(p.name)
-		p.adopt(s.must(p.init()))
+		p.adopt(s.await(p.init(), 0)) // Kafka refuses while it fetches a block of ids.
 		tell(p)
 	}
 }
@@ -366,7 +366,7 @@ func listCommitted(p *producer) {
 func listTransactions(p *producer) {
 	idle := p.anew().but(func(p *producer) { p.name = p.session.name("idle") })
 	p.locate(idle.name)
-	idle.adopt(p.must(idle.init()))
+	idle.adopt(p.await(idle.init(), 0))
 	p.begin(0)
 	p.await(kmsg.NewPtrListTransactionsRequest(), 0)
 	list := func(label string, filter func(*kmsg.ListTransactionsRequest)) {
