@@ -53,6 +53,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer, modules [
 	root.SetErr(stderr)
 	root.SetFlagErrorFunc(explainFlag)
 	root.AddCommand(serveCommand(modules), versionCommand(modules))
+	var zooKeeper zktree.Dialer
 	for _, m := range modules {
 		if commander, ok := m.(Commander); ok {
 			root.AddCommand(commander.Commands()...)
@@ -61,7 +62,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer, modules [
 			root.AddCommand(commander.CommandsFor(modules)...)
 		}
 		if dialer, ok := m.(zktree.Dialer); ok {
-			ctx = zktree.WithDialer(ctx, dialer)
+			zooKeeper = dialer
 		}
 	}
 	for _, cmd := range root.Commands() {
@@ -70,7 +71,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer, modules [
 	args, err := arguments(root, argv)
 	if err == nil {
 		root.SetArgs(args)
-		err = root.ExecuteContext(ctx)
+		err = root.ExecuteContext(zktree.WithDialer(ctx, zooKeeper))
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "klamm: %s\n", oneLine(err.Error()))

@@ -28,7 +28,7 @@ type Dialer interface {
 
 type dialerKey struct{}
 
-// WithDialer returns a context under which [Open] works.
+// WithDialer returns a context under which [Open] works, unless d is nil.
 func WithDialer(ctx context.Context, d Dialer) context.Context {
 	return context.WithValue(ctx, dialerKey{}, d)
 }
