@@ -116,7 +116,7 @@ func copied(ctx context.Context, s *tool.Session, p plan, running map[tool.Parti
 	if need == 0 {
 		return ""
 	}
-	return fmt.Sprintf(", and %s of %s copied for the rest", human.Size(have), human.Size(need))
+	return fmt.Sprintf("; %s of %s copied", human.Size(have), human.Size(need))
 }
 
 func (o *options) report(ctx context.Context, s *tool.Session, p plan, done *outcome) error {
