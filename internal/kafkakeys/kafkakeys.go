@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"errors"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -94,9 +95,11 @@ func Dynamic() []Setting {
 		flag   = configtype.Rule{Type: configtype.Bool}
 		count  = configtype.Rule{Type: configtype.Int}
 		long   = configtype.Rule{Type: configtype.Long}
+		delay  = configtype.Rule{Type: configtype.Long, Min: new(0.0)}
+		local  = configtype.Rule{Type: configtype.Long, Min: new(-2.0)}
 		ratio  = configtype.Rule{Type: configtype.Double}
 		list   = configtype.Rule{Type: configtype.List}
-		text   = configtype.Rule{Type: configtype.String}
+		format = configtype.Rule{Type: configtype.String, Check: checkVersion}
 		tiered = configtype.Rule{Type: configtype.Bool, Check: refuseTiering}
 	)
 	const maxLong = "9223372036854775807"
@@ -105,14 +108,14 @@ func Dynamic() []Setting {
 		{"compression.lz4.level", "compression.lz4.level", count, "9"},
 		{"compression.zstd.level", "compression.zstd.level", count, "3"},
 		{"log.index.size.max.bytes", "segment.index.bytes", count, "10485760"},
-		{"log.local.retention.bytes", "local.retention.bytes", long, "-2"},
-		{"log.local.retention.ms", "local.retention.ms", long, "-2"},
+		{"log.local.retention.bytes", "local.retention.bytes", local, "-2"},
+		{"log.local.retention.ms", "local.retention.ms", local, "-2"},
 		{"log.message.downconversion.enable", "message.downconversion.enable", flag, "true"},
-		{"log.message.format.version", "message.format.version", text, "3.0-IV1"},
-		{"log.message.timestamp.difference.max.ms", "message.timestamp.difference.max.ms", long, maxLong},
+		{"log.message.format.version", "message.format.version", format, "3.0-IV1"},
+		{"log.message.timestamp.difference.max.ms", "message.timestamp.difference.max.ms", delay, maxLong},
 		{"log.preallocate", "preallocate", flag, "false"},
 		{"log.roll.jitter.ms", "segment.jitter.ms", long, "0"},
-		{"log.segment.delete.delay.ms", "file.delete.delay.ms", long, "60000"},
+		{"log.segment.delete.delay.ms", "file.delete.delay.ms", delay, "60000"},
 
 		{"", "errors.deadletterqueue.group.enable", flag, "false"},
 		{"", "follower.replication.throttled.replicas", list, ""},
@@ -132,6 +135,15 @@ func Dynamic() []Setting {
 		{"num.replica.fetchers", "", count, "1"},
 		{"replica.alter.log.dirs.io.max.bytes.per.second", "", long, maxLong},
 	}
+}
+
+var version = regexp.MustCompile(`^(0\.\d+|[1-9])\.\d+(\.\d+)*(-IV\d)?$`)
+
+func checkVersion(value string) error {
+	if !version.MatchString(value) {
+		return errors.New("it must be a version of Kafka, such as 3.0")
+	}
+	return nil
 }
 
 func refuseTiering(value string) error {

@@ -121,6 +121,8 @@ func surprises() []surprise {
 		{"log.sync.sole.replica",
 			"by default Klamm syncs an acks=all write to disk while a partition has one replica in sync, which is safer and slower; Kafka never does",
 			"to keep that, set it to false"},
+		{"max.connections", "by default Klamm takes 100,000 connections, half of them from one address; Kafka has no limit",
+			"if this broker has more, raise it and max.connections.per.ip"},
 		{"admin.listener",
 			"Klamm has no JMX; by default it serves metrics, health checks and its console on 127.0.0.1:9180", "point your monitoring there, or set it to off"},
 	}
