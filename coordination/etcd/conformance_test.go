@@ -3,106 +3,17 @@
 package etcd_test
 
 import (
-	"context"
-	"crypto/rand"
 	"errors"
-	"net"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/coordinationtest"
 	"github.com/klamm/klamm/coordination/etcd"
+	"github.com/klamm/klamm/internal/etcdfaults"
 	"github.com/klamm/klamm/internal/realetcd"
 )
-
-// A wire carries one session's connections, and breaks them on request.
-type wire struct {
-	mu   sync.Mutex
-	conn net.Conn
-	down bool
-	// Once doomed has been sent, the next reply is lost.
-	doomed []byte
-	losing bool
-}
-
-func (w *wire) with(change func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	change()
-}
-
-func (w *wire) dial(ctx context.Context, address string) (conn net.Conn, err error) {
-	w.with(func() {
-		if err = errors.New("the wire is cut"); !w.down {
-			w.conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
-			conn = tapped{w.conn, w}
-		}
-	})
-	return conn, err
-}
-
-type tapped struct {
-	net.Conn
-	*wire
-}
-
-func (c tapped) Write(p []byte) (int, error) {
-	c.with(func() {
-		if c.doomed != nil && strings.Contains(string(p), string(c.doomed)) {
-			c.doomed, c.losing = nil, true
-		}
-	})
-	return c.Conn.Write(p)
-}
-
-func (c tapped) Read(p []byte) (n int, err error) {
-	for {
-		n, err = c.Conn.Read(p)
-		var losing, applied bool
-		c.with(func() {
-			// The session's watch tells of the write, and so names its key.
-			losing, applied = c.losing, strings.Contains(string(p[:n]), "/mine")
-			c.losing = losing && !applied
-		})
-		if losing && applied {
-			return 0, errors.New("the reply is lost")
-		}
-		if !losing || err != nil {
-			return n, err
-		}
-	}
-}
-
-// wired gives each session a wire of its own.
-type wired struct {
-	coordination.Backend
-	config etcd.Config
-	wires  sync.Map
-}
-
-func (b *wired) Connect(ctx context.Context) (coordination.Session, error) {
-	w, config := new(wire), b.config
-	config.Dial = w.dial
-	backend, err := etcd.New(config)
-	if err != nil {
-		return nil, err
-	}
-	s, err := backend.Connect(ctx)
-	b.wires.Store(s, w)
-	return s, err
-}
-
-func (b *wired) wire(s coordination.Session) *wire {
-	w, _ := b.wires.Load(s)
-	return w.(*wire)
-}
 
 func must[T any](value T, err error) func(testing.TB) T {
 	return func(t testing.TB) T {
@@ -121,34 +32,14 @@ func start(t *testing.T, size int, flags ...string) realetcd.Cluster {
 	return cluster
 }
 
-func rawClient(t *testing.T, cluster realetcd.Cluster) *clientv3.Client {
-	client := must(clientv3.New(clientv3.Config{Endpoints: cluster.Endpoints(), Logger: zap.NewNop()}))(t)
-	t.Cleanup(func() { _ = client.Close() })
-	return client
-}
-
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	cluster := start(t, 1)
-	raw := rawClient(t, cluster)
 	coordinationtest.Run(t, func(t *testing.T) coordinationtest.Store {
-		config := etcd.Config{Endpoints: cluster.Endpoints(), Prefix: "/" + rand.Text(), SessionTimeout: 40 * time.Second}
-		b := &wired{Backend: must(etcd.New(config))(t), config: config}
-		return coordinationtest.Store{
-			Backend: b,
-			Expire:  func(s coordination.Session) { must(raw.Revoke(t.Context(), clientv3.LeaseID(s.ID())))(t) },
-			Disconnect: func(s coordination.Session) func() {
-				w := b.wire(s)
-				w.with(func() { w.down, _ = true, w.conn.Close() })
-				return func() { w.with(func() { w.down = false }) }
-			},
-			LoseReply: func(s coordination.Session) { w := b.wire(s); w.with(func() { w.doomed = []byte("/session/") }) },
-			Restart: func() coordination.Backend {
-				cluster.Kill()
-				must(0, cluster.Start(t.Context()))(t)
-				return b
-			},
-		}
+		return etcdfaults.Store(t, etcd.Config{Endpoints: cluster.Endpoints(), SessionTimeout: 40 * time.Second}, func() {
+			cluster.Kill()
+			must(0, cluster.Start(t.Context()))(t)
+		})
 	})
 }
 

@@ -46,6 +46,19 @@ func (k Klamm) NewQuorumBroker(dir string, id int, q Quorum, settings ...string)
 	return broker, broker.Configure(append(q.Settings(id, broker.Addr), settings...)...)
 }
 
+// NewController prepares a voter of q that has no broker. Its Addr is that of its controller listener.
+func (k Klamm) NewController(dir string, id int, q Quorum, settings ...string) (*process.Broker, error) {
+	node, err := k.NewQuorumBroker(dir, id, q, append([]string{"process.roles=controller", "listeners=CONTROLLER://" + q[id]}, settings...)...)
+	if err != nil {
+		return nil, err
+	}
+	node.Addr, node.Probe = q[id], func(ctx context.Context, _ string) error {
+		_, err := process.Output(k.Command(ctx, "quorum", "status", "--config", node.ConfigFile))
+		return err
+	}
+	return node, nil
+}
+
 // StartTogether starts servers of which none is ready without the others. After an error some may be running.
 func StartTogether(ctx context.Context, servers ...*process.Server) error {
 	for _, server := range servers {

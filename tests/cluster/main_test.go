@@ -1,6 +1,6 @@
 //go:build interop
 
-// Package cluster tests three Klamm processes on a real ZooKeeper, under faults and under Kafka's own tools.
+// Package cluster tests three Klamm processes on each coordination backend, under faults and under Kafka's own tools.
 package cluster
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/internal/rawkafka"
 	"github.com/klamm/klamm/internal/realkafka"
+	"github.com/klamm/klamm/internal/realklamm"
 	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
@@ -25,30 +26,44 @@ func TestMain(m *testing.M) { fixture.Main(m) }
 
 // shortSession is for tests that wait for a session to end. The others get one that outlasts fixture.Patience, so they
 // show without a stopwatch that nothing waits for it.
-const shortSession = "zookeeper.session.timeout.ms=4000"
+const shortSession, longSession = 4000, 600_000
 
 type cluster struct {
 	fixture.Tools
-	zooKeeper *process.Server
-	connect   string
-	brokers   map[int32]*process.Broker // By id, from 1.
+	// store keeps the metadata, unless the brokers are voters.
+	store   *process.Server
+	voters  realklamm.Quorum
+	connect string // ZooKeeper's address and chroot.
+	joining []string
+	brokers map[int32]*process.Broker // By id, from 1.
 }
 
+// startCluster is for tests of what only ZooKeeper has.
 func startCluster(t *testing.T, settings ...string) *cluster {
 	t.Helper()
-	c := &cluster{zooKeeper: fixture.ZooKeeper(t), brokers: map[int32]*process.Broker{}}
-	c.connect = c.zooKeeper.Addr + "/kafka"
-	settings = append([]string{
-		"zookeeper.session.timeout.ms=600000", "default.replication.factor=3", "offsets.topic.num.partitions=6",
-		"group.initial.rebalance.delay.ms=0", "auto.leader.rebalance.enable=false",
-	}, settings...)
+	return zooKeeper.start(t, settings...)
+}
+
+func (b backend) start(t *testing.T, settings ...string) *cluster {
+	t.Helper()
+	c := &cluster{brokers: map[int32]*process.Broker{}}
+	c.startStore(t, b)
+	settings = slices.Concat(session(longSession), []string{
+		"default.replication.factor=3", "offsets.topic.num.partitions=6", "group.initial.rebalance.delay.ms=0", "auto.leader.rebalance.enable=false",
+	}, settings)
 	var addrs []string
-	for id := int32(1); id <= 3; id++ {
-		broker, err := fixture.Klamm(t).NewZooKeeperBroker(t.TempDir(), int(id), c.connect, settings...)
-		fixture.Check(t, err)
-		fixture.Start(t, &broker.Server)
-		c.brokers[id], addrs = broker, append(addrs, broker.Addr)
+	var voters []*process.Server
+	for id := 1; id <= 3; id++ {
+		broker := c.newBroker(t, id, settings...)
+		if c.voters != nil {
+			fixture.Check(t, broker.Configure(c.voters.Settings(id, broker.Addr)...))
+			voters = append(voters, &broker.Server)
+		} else {
+			fixture.Check(t, broker.Start(fixture.Context(t)))
+		}
+		c.brokers[int32(id)], addrs = broker, append(addrs, broker.Addr)
 	}
+	fixture.Check(t, realklamm.StartTogether(fixture.Context(t), voters...))
 	c.Tools = fixture.Tools{Kafka: fixture.Kafka(t, realkafka.V4), Bootstrap: strings.Join(addrs, ",")}
 	c.awaitHealth(t)
 	return c

@@ -34,64 +34,65 @@ func (c *cluster) wantPlugin(t *testing.T, id int32, line string, fragments ...s
 
 func TestInstalledPolicyOutlastsUpgradesAndFailovers(t *testing.T) {
 	t.Parallel()
-	code, err := wasmtest.Build(fixture.Context(t), "../../plugins/loader/testdata/held")
-	fixture.Check(t, err)
-	upgrade := slices.Concat(code, wasmtest.Section(0, []byte("\x03new")))
-	first, second := fixture.File(t, string(code)), fixture.File(t, string(upgrade))
-	c := startCluster(t, "log.retention.check.interval.ms=100", "log.segment.bytes=130", "offsets.topic.num.partitions=1")
-	c.wantPlugin(t, 2, "install "+first, "Installed held 1.0.0+", "on brokers 1-3")
+	onBackends(t, func(t *testing.T, b backend) {
+		code, err := wasmtest.Build(fixture.Context(t), "../../plugins/loader/testdata/held")
+		fixture.Check(t, err)
+		upgrade := slices.Concat(code, wasmtest.Section(0, []byte("\x03new")))
+		first, second := fixture.File(t, string(code)), fixture.File(t, string(upgrade))
+		c := b.start(t, "log.retention.check.interval.ms=100", "log.segment.bytes=130", "offsets.topic.num.partitions=1")
+		c.wantPlugin(t, 2, "install "+first, "Installed held 1.0.0+", "on brokers 1-3")
 
-	admin := fixture.Admin(t, c.Bootstrap)
-	coordinator := admin.FindGroupCoordinators(fixture.Context(t), "billing")["billing"].NodeID
-	// Of three partitions, two have their leader elsewhere. Each record has a segment, and delete wants them all gone.
-	fixture.CreateTopic(t, c.Bootstrap, "orders", 3, 3, "cleanup.policy=delete,held", "plugin.held.groups=billing", "retention.ms=1")
-	client := fixture.Client(t, c.Bootstrap, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	for i := range int32(3 * 8) {
-		fixture.Produce(t, client, &kgo.Record{Topic: "orders", Partition: i % 3, Value: []byte("order")})
-	}
-	wantHeldFrom := func(offset int64) {
-		t.Helper()
-		var offsets kadm.Offsets
-		for partition := range int32(3) {
-			offsets.AddOffset("orders", partition, offset, -1)
+		admin := fixture.Admin(t, c.Bootstrap)
+		coordinator := admin.FindGroupCoordinators(fixture.Context(t), "billing")["billing"].NodeID
+		// Of three partitions, two have their leader elsewhere. Each record has a segment, and delete wants them all gone.
+		fixture.CreateTopic(t, c.Bootstrap, "orders", 3, 3, "cleanup.policy=delete,held", "plugin.held.groups=billing", "retention.ms=1")
+		client := fixture.Client(t, c.Bootstrap, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		for i := range int32(3 * 8) {
+			fixture.Produce(t, client, &kgo.Record{Topic: "orders", Partition: i % 3, Value: []byte("order")})
 		}
-		fixture.Eventually(t, func() error { return admin.CommitAllOffsets(fixture.Context(t), "billing", offsets) })
-		fixture.Eventually(t, func() error {
-			starts, err := admin.ListStartOffsets(fixture.Context(t), "orders")
+		wantHeldFrom := func(offset int64) {
+			t.Helper()
+			var offsets kadm.Offsets
 			for partition := range int32(3) {
-				if start := starts["orders"][partition].Offset; start > offset {
-					t.Fatalf("partition %d starts at %d, but the group has read only %d", partition, start, offset)
-				} else if start < offset {
-					err = fmt.Errorf("partition %d still starts at %d", partition, start)
-				}
+				offsets.AddOffset("orders", partition, offset, -1)
 			}
-			return err
-		})
-	}
-	wantHeldFrom(2)
+			fixture.Eventually(t, func() error { return admin.CommitAllOffsets(fixture.Context(t), "billing", offsets) })
+			fixture.Eventually(t, func() error {
+				starts, err := admin.ListStartOffsets(fixture.Context(t), "orders")
+				for partition := range int32(3) {
+					if start := starts["orders"][partition].Offset; start > offset {
+						t.Fatalf("partition %d starts at %d, but the group has read only %d", partition, start, offset)
+					} else if start < offset {
+						err = fmt.Errorf("partition %d still starts at %d", partition, start)
+					}
+				}
+				return err
+			})
+		}
+		wantHeldFrom(2)
 
-	c.brokers[coordinator].Kill()
-	wantHeldFrom(4)
-	c.wantPlugin(t, after(coordinator), "install "+second, "Upgraded held")
-	fixture.Check(t, c.brokers[coordinator].Start(fixture.Context(t)))
-	late, err := fixture.Klamm(t).NewZooKeeperBroker(t.TempDir(), 4, c.connect, "log.cleanup.policy=delete,held")
-	fixture.Check(t, err)
-	fixture.Start(t, &late.Server)
-	c.brokers[4] = late
-	c.awaitHealth(t)
-	out, err := c.plugin(t, 4, "list", "held")
-	fixture.Check(t, err)
-	if inForce := fmt.Sprintf("1.0.0+%.6x", sha256.Sum256(upgrade)); strings.Count(out, inForce) != 4+1 {
-		t.Errorf("not all four brokers run %s:\n%s", inForce, out)
-	}
-	wantHeldFrom(5)
+		c.brokers[coordinator].Kill()
+		wantHeldFrom(4)
+		c.wantPlugin(t, after(coordinator), "install "+second, "Upgraded held")
+		fixture.Check(t, c.brokers[coordinator].Start(fixture.Context(t)))
+		late := c.newBroker(t, 4, "log.cleanup.policy=delete,held")
+		fixture.Check(t, late.Start(fixture.Context(t)))
+		c.brokers[4] = late
+		c.awaitHealth(t)
+		out, err := c.plugin(t, 4, "list", "held")
+		fixture.Check(t, err)
+		if inForce := fmt.Sprintf("1.0.0+%.6x", sha256.Sum256(upgrade)); strings.Count(out, inForce) != 4+1 {
+			t.Errorf("not all four brokers run %s:\n%s", inForce, out)
+		}
+		wantHeldFrom(5)
 
-	c.wantPlugin(t, 4, "rollback held", "Rolled held back", "on brokers 1-4")
-	if _, err := c.plugin(t, 1, "remove", "held"); err == nil || !strings.Contains(err.Error(), "in use by broker 4, topic orders") {
-		t.Errorf("its removal gave %v", err)
-	}
-	c.brokers[after(coordinator)].Kill()
-	wantHeldFrom(7)
+		c.wantPlugin(t, 4, "rollback held", "Rolled held back", "on brokers 1-4")
+		if _, err := c.plugin(t, 1, "remove", "held"); err == nil || !strings.Contains(err.Error(), "in use by broker 4, topic orders") {
+			t.Errorf("its removal gave %v", err)
+		}
+		c.brokers[after(coordinator)].Kill()
+		wantHeldFrom(7)
+	})
 }
 
 func TestKafkaTakesOverAFolderWithPluginsAndSaysThatItHasNone(t *testing.T) {

@@ -23,8 +23,8 @@ import (
 	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
-func startForTransactions(t *testing.T) *cluster {
-	return startCluster(t, "transaction.state.log.num.partitions=6", "min.insync.replicas=2")
+func (b backend) startForTransactions(t *testing.T) *cluster {
+	return b.start(t, "transaction.state.log.num.partitions=6", "min.insync.replicas=2")
 }
 
 // rounds is how often a test kills each kind of thing.
@@ -68,37 +68,39 @@ func (f *follower) await(t *testing.T, count int) {
 
 func TestStreamsCountsExactlyOnceThroughCrashes(t *testing.T) {
 	t.Parallel()
-	c := startForTransactions(t)
-	fixture.CreateTopic(t, c.Bootstrap, "clicks", 3, 3)
-	fixture.CreateTopic(t, c.Bootstrap, "counts", 3, 3)
-	clicks := startClicking(t, c)
-	app := fixture.Launch(t, c.Kafka, "../interop/testdata/clients/CountInWindows.java", c.Bootstrap, t.TempDir())
-	counts := follow(t, c, "counts")
-	catchUp := func() { counts.await(t, clicks.total()+20) }
+	onBackends(t, func(t *testing.T, b backend) {
+		c := b.startForTransactions(t)
+		fixture.CreateTopic(t, c.Bootstrap, "clicks", 3, 3)
+		fixture.CreateTopic(t, c.Bootstrap, "counts", 3, 3)
+		clicks := startClicking(t, c)
+		app := fixture.Launch(t, c.Kafka, "../interop/testdata/clients/CountInWindows.java", c.Bootstrap, t.TempDir())
+		counts := follow(t, c, "counts")
+		catchUp := func() { counts.await(t, clicks.total()+20) }
 
-	for round := range rounds() {
-		catchUp()
-		c.crash(t, after(round), catchUp)
-		catchUp()
-		c.killInATransaction(t, app, "counts")
-		fixture.Check(t, app.Launch())
-		c.crash(t, after(round+1), catchUp)
-	}
-	clicks.stop()
-	counts.await(t, clicks.total())
-
-	// Each count must rise by one at every step, which a lost, repeated or uncommitted update would break.
-	got := map[string]int{}
-	for _, record := range fixture.ReadCommitted(t, c.Bootstrap, "counts") {
-		key := string(record.Key)
-		if got[key]++; string(record.Value) != strconv.Itoa(got[key]) {
-			t.Fatalf("step %d of %s says %s", got[key], key, record.Value)
+		for round := range rounds() {
+			catchUp()
+			c.crash(t, after(round), catchUp)
+			catchUp()
+			c.killInATransaction(t, app, "counts")
+			fixture.Check(t, app.Launch())
+			c.crash(t, after(round+1), catchUp)
 		}
-	}
-	if !maps.Equal(got, clicks.counts) {
-		t.Errorf("the counts are %v, want %v", got, clicks.counts)
-	}
-	t.Logf("%d clicks; %d updates were aborted", clicks.total(), len(fixture.ReadAll(t, c.Bootstrap, "counts"))-clicks.total())
+		clicks.stop()
+		counts.await(t, clicks.total())
+
+		// Each count must rise by one at every step, which a lost, repeated or uncommitted update would break.
+		got := map[string]int{}
+		for _, record := range fixture.ReadCommitted(t, c.Bootstrap, "counts") {
+			key := string(record.Key)
+			if got[key]++; string(record.Value) != strconv.Itoa(got[key]) {
+				t.Fatalf("step %d of %s says %s", got[key], key, record.Value)
+			}
+		}
+		if !maps.Equal(got, clicks.counts) {
+			t.Errorf("the counts are %v, want %v", got, clicks.counts)
+		}
+		t.Logf("%d clicks; %d updates were aborted", clicks.total(), len(fixture.ReadAll(t, c.Bootstrap, "counts"))-clicks.total())
+	})
 }
 
 // killInATransaction kills a program at a moment when it has undecided records in a topic.
@@ -159,42 +161,44 @@ func (k *clicker) total() (total int) {
 
 func TestTheCopierCopiesExactlyOnceThroughAbortsAndCrashes(t *testing.T) {
 	t.Parallel()
-	c := startForTransactions(t)
-	fixture.CreateTopic(t, c.Bootstrap, "input", 2, 3)
-	fixture.CreateTopic(t, c.Bootstrap, "output", 2, 3)
-	each := 600 * int(rounds())
-	var want []string
-	var copiers []*process.Server
-	for i, version := range []realkafka.Version{realkafka.V4, realkafka.V3} {
-		want = append(want, fixture.ProduceNumbers(t, c.Bootstrap, "input", int32(i), i*each, (i+1)*each)...)
-		copiers = append(copiers, fixture.Launch(t, fixture.Kafka(t, version), "org.apache.kafka.tools.TransactionalMessageCopier",
-			"--broker-list", c.Bootstrap, "--input-topic", "input", "--input-partition", fmt.Sprint(i), "--output-topic", "output",
-			"--consumer-group", "copiers", "--transactional-id", fmt.Sprint("copier", i), "--transaction-size", "10", "--enable-random-aborts"))
-	}
-	output := follow(t, c, "output")
-	progress := func() { output.await(t, min(len(output.records)+50, len(want))) }
-	for round := range rounds() {
-		progress()
-		copiers[round%2].Kill()
-		fixture.Check(t, copiers[round%2].Launch())
-		c.crash(t, after(round), progress)
-	}
-	for len(output.records) < len(want) {
-		progress()
-	}
-	for _, copier := range copiers {
-		fixture.Check(t, copier.Wait(fixture.Context(t)))
-	}
+	onBackends(t, func(t *testing.T, b backend) {
+		c := b.startForTransactions(t)
+		fixture.CreateTopic(t, c.Bootstrap, "input", 2, 3)
+		fixture.CreateTopic(t, c.Bootstrap, "output", 2, 3)
+		each := 600 * int(rounds())
+		var want []string
+		var copiers []*process.Server
+		for i, version := range []realkafka.Version{realkafka.V4, realkafka.V3} {
+			want = append(want, fixture.ProduceNumbers(t, c.Bootstrap, "input", int32(i), i*each, (i+1)*each)...)
+			copiers = append(copiers, fixture.Launch(t, fixture.Kafka(t, version), "org.apache.kafka.tools.TransactionalMessageCopier",
+				"--broker-list", c.Bootstrap, "--input-topic", "input", "--input-partition", fmt.Sprint(i), "--output-topic", "output",
+				"--consumer-group", "copiers", "--transactional-id", fmt.Sprint("copier", i), "--transaction-size", "10", "--enable-random-aborts"))
+		}
+		output := follow(t, c, "output")
+		progress := func() { output.await(t, min(len(output.records)+50, len(want))) }
+		for round := range rounds() {
+			progress()
+			copiers[round%2].Kill()
+			fixture.Check(t, copiers[round%2].Launch())
+			c.crash(t, after(round), progress)
+		}
+		for len(output.records) < len(want) {
+			progress()
+		}
+		for _, copier := range copiers {
+			fixture.Check(t, copier.Wait(fixture.Context(t)))
+		}
 
-	got := fixture.Values(fixture.ReadCommitted(t, c.Bootstrap, "output"))
-	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
-		t.Errorf("%d records were copied, of which %d differ; want %d", len(got), len(slices.Compact(got)), len(want))
-	}
-	if all := fixture.ReadAll(t, c.Bootstrap, "output"); len(all) <= len(want) {
-		t.Errorf("none of the %d records was aborted", len(all))
-	}
-	c.awaitEqualReplicas(t, "output")
+		got := fixture.Values(fixture.ReadCommitted(t, c.Bootstrap, "output"))
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Errorf("%d records were copied, of which %d differ; want %d", len(got), len(slices.Compact(got)), len(want))
+		}
+		if all := fixture.ReadAll(t, c.Bootstrap, "output"); len(all) <= len(want) {
+			t.Errorf("none of the %d records was aborted", len(all))
+		}
+		c.awaitEqualReplicas(t, "output")
+	})
 }
 
 // Each coordinator loads the other's records, ends its open transaction with markers on both brokers, and verifies

@@ -1,5 +1,5 @@
-// Localcluster runs a real ZooKeeper and three Klamm brokers on loopback until it is interrupted. Its arguments are
-// key=value settings for every broker.
+// Localcluster runs three Klamm brokers on loopback until it is interrupted. Its arguments are key=value settings for every
+// broker. They form a quorum, unless coordination.backend is zookeeper or etcd: it then starts that server too.
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/process"
+	"github.com/klamm/klamm/internal/realetcd"
 	"github.com/klamm/klamm/internal/realkafka"
 	"github.com/klamm/klamm/internal/realklamm"
 )
@@ -43,44 +44,67 @@ func run(ctx context.Context, out io.Writer, settings []string) (err error) {
 	}
 	defer os.RemoveAll(dir)
 
-	fmt.Fprintln(out, "Starting. The first run downloads ZooKeeper with Maven.")
-	servers, err := prepare(ctx, dir, settings)
+	fmt.Fprintln(out, "Starting.")
+	store, joining, err := prepareStore(ctx, dir, settings)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, stopAll(servers)) }()
+	brokers, err := prepareBrokers(ctx, dir, joining, settings)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopAll(slices.Concat(store, brokers))) }()
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for _, server := range servers {
-		if err := server.Start(starting); err != nil {
+	for _, servers := range [][]*process.Server{store, brokers} {
+		if err := realklamm.StartTogether(starting, servers...); err != nil {
 			return err
 		}
 	}
-	describe(out, servers)
+	describe(out, slices.Concat(store, brokers))
 	<-ctx.Done()
 	fmt.Fprintln(out, "\nStopping.")
 	return nil
 }
 
-// prepare returns ZooKeeper, then the brokers.
-func prepare(ctx context.Context, dir string, settings []string) ([]*process.Server, error) {
-	kafka, err := realkafka.Install(ctx, realkafka.V3)
-	if err != nil {
-		return nil, err
+// prepareStore returns the servers that the backend needs, and the settings with which a broker joins.
+func prepareStore(ctx context.Context, dir string, settings []string) (_ []*process.Server, joining func(id int, addr string) []string, _ error) {
+	just := func(setting string) func(int, string) []string {
+		return func(int, string) []string { return []string{setting} }
 	}
+	switch {
+	case slices.Contains(settings, "coordination.backend=zookeeper"):
+		kafka, err := realkafka.Install(ctx, realkafka.V3)
+		if err != nil {
+			return nil, nil, err
+		}
+		zooKeeper, err := kafka.NewZooKeeper(filepath.Join(dir, "zookeeper"))
+		if err != nil {
+			return nil, nil, err
+		}
+		return []*process.Server{zooKeeper}, just("zookeeper.connect=" + zooKeeper.Addr), nil
+	case slices.Contains(settings, "coordination.backend=etcd"):
+		etcd, err := realetcd.NewCluster(dir, 1)
+		if err != nil {
+			return nil, nil, err
+		}
+		return etcd, just("etcd.endpoints=" + etcd[0].Addr), nil
+	}
+	quorum, err := realklamm.NewQuorum(brokerCount)
+	return nil, quorum.Settings, err
+}
+
+func prepareBrokers(ctx context.Context, dir string, joining func(int, string) []string, settings []string) (servers []*process.Server, _ error) {
 	klamm, err := realklamm.Build(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	zooKeeper, err := kafka.NewZooKeeper(filepath.Join(dir, "zookeeper"))
-	if err != nil {
-		return nil, err
-	}
-	servers := []*process.Server{zooKeeper}
-	settings = append([]string{"default.replication.factor=3", "min.insync.replicas=2"}, settings...)
 	for id := 1; id <= brokerCount; id++ {
-		broker, err := klamm.NewZooKeeperBroker(filepath.Join(dir, fmt.Sprint("broker-", id)), id, zooKeeper.Addr, settings...)
+		broker, err := klamm.NewBroker(filepath.Join(dir, fmt.Sprint("broker-", id)), id, "default.replication.factor=3", "min.insync.replicas=2")
 		if err != nil {
+			return nil, err
+		}
+		if err := broker.Configure(append(joining(id, broker.Addr), settings...)...); err != nil {
 			return nil, err
 		}
 		servers = append(servers, &broker.Server)
@@ -95,7 +119,7 @@ func describe(out io.Writer, servers []*process.Server) {
 		fmt.Fprintf(out, "  %-15s %s  pid %-7d %s\n", server.Name, server.Addr, server.PID(), server.LogFile)
 		bootstrap = append(bootstrap, server.Addr)
 	}
-	fmt.Fprintf(out, "\nConnect with --bootstrap-server %s\n", strings.Join(bootstrap[1:], ","))
+	fmt.Fprintf(out, "\nConnect with --bootstrap-server %s\n", strings.Join(bootstrap[len(bootstrap)-brokerCount:], ","))
 	fmt.Fprintln(out, "Kill a broker by its pid to see a failover. Ctrl-C stops the cluster and deletes its data.")
 }
 

@@ -16,11 +16,17 @@ import (
 )
 
 func TestClusterServesUntilInterrupted(t *testing.T) {
+	t.Run("quorum", func(t *testing.T) { serveUntilInterrupted(t) })
+	t.Run("etcd", func(t *testing.T) { serveUntilInterrupted(t, "coordination.backend=etcd") })
+	t.Run("zookeeper", func(t *testing.T) { serveUntilInterrupted(t, "coordination.backend=zookeeper") })
+}
+
+func serveUntilInterrupted(t *testing.T, settings ...string) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	printed, out := io.Pipe()
 	result := make(chan error, 1)
 	go func() {
-		result <- run(ctx, out, nil)
+		result <- run(ctx, out, settings)
 		_ = out.Close()
 	}()
 	var bootstrap string

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +22,7 @@ const (
 	pollInterval    = 250 * time.Millisecond
 )
 
-// A backend is a client of the quorum, with the voter that this process runs, if any.
+// A backend is a client of the quorum, with the voter that this process runs.
 type backend struct {
 	coordination.Backend
 	voter io.Closer
@@ -31,11 +30,25 @@ type backend struct {
 
 func (b backend) Close() error { return errors.Join(b.Backend.Close(), b.voter.Close()) }
 
-func (n *node) client(endpoints []string, dial func(context.Context, string) (net.Conn, error)) (coordination.Backend, error) {
-	return etcd.New(etcd.Config{
-		Endpoints: endpoints, SessionTimeout: n.sessionTimeout, ConnectTimeout: max(n.sessionTimeout, time.Minute),
-		MaxTxnOps: voter.MaxTxnOps, Dial: dial, Logger: n.Logger,
-	})
+// client describes a connection that begins at first, and may go to any voter that the settings or the quorum name.
+func (n *node) client(first string, members []link.Member) etcd.Config {
+	c := etcd.Config{
+		SessionTimeout: n.sessionTimeout, ConnectTimeout: max(n.sessionTimeout, time.Minute), MaxTxnOps: voter.MaxTxnOps, Dial: n.Link.Dial, Logger: n.Logger,
+	}
+	for _, address := range slices.Concat([]string{first}, link.Addresses(members), n.Seeds) {
+		if !slices.Contains(c.Endpoints, address) {
+			c.Endpoints = append(c.Endpoints, address)
+		}
+	}
+	return c
+}
+
+func newBackend(c etcd.Config, v io.Closer) (coordination.Backend, error) {
+	client, err := etcd.New(c)
+	if err != nil {
+		return nil, errors.Join(err, v.Close())
+	}
+	return backend{client, v}, nil
 }
 
 // serve returns once the quorum has a leader.
@@ -45,27 +58,13 @@ func (n *node) serve(ctx context.Context, fail func(error)) (coordination.Backen
 		if err != nil {
 			return nil, err
 		}
-		return n.client(n.endpoints(answer.Address, answer.Members), n.Link.Dial)
+		return etcd.New(n.client(answer.Address, answer.Members))
 	}
 	v, err := voter.Start(ctx, n.Config, fail)
 	if err != nil {
 		return nil, err
 	}
-	client, err := n.client(n.endpoints(v.Address(), v.Members()), n.Link.Dial)
-	if err != nil {
-		return nil, errors.Join(err, v.Close())
-	}
-	return backend{client, v}, nil
-}
-
-// endpoints adds the voters that the settings don't name.
-func (n *node) endpoints(first string, members []link.Member) (all []string) {
-	for _, address := range slices.Concat([]string{first}, link.Addresses(members), n.Seeds) {
-		if !slices.Contains(all, address) {
-			all = append(all, address)
-		}
-	}
-	return all
+	return newBackend(n.client(v.Address(), v.Members()), v)
 }
 
 func (n *node) awaitLeader(ctx context.Context) (link.Answer, error) {
@@ -109,7 +108,7 @@ func (n *node) visit(ctx context.Context) (coordination.Backend, error) {
 		seated := slices.ContainsFunc(running, func(a link.Answer) bool { return !a.Blank })
 		switch {
 		case err == nil:
-			return n.client(n.endpoints(answer.Address, answer.Members), n.Link.Dial)
+			return etcd.New(n.client(answer.Address, answer.Members))
 		case n.votes && !seated && !slices.ContainsFunc(running, func(a link.Answer) bool { return a.Node == n.Node }):
 			return n.runOffline(ctx, slices.DeleteFunc(answers, func(a link.Answer) bool { return a.Address == n.Address }))
 		case n.votes && !seated && slices.ContainsFunc(running, func(a link.Answer) bool { return a.Logs != "" }):
@@ -125,9 +124,7 @@ func (n *node) runOffline(ctx context.Context, others []link.Answer) (coordinati
 	if err != nil {
 		return nil, err
 	}
-	client, err := n.client([]string{n.Address}, v.Dial)
-	if err != nil {
-		return nil, errors.Join(err, v.Close())
-	}
-	return backend{client, v}, nil
+	c := n.client(n.Address, nil)
+	c.Dial = v.Dial
+	return newBackend(c, v)
 }
