@@ -18,10 +18,10 @@ import (
 // launch starts a node, and waits until it says what it waits for.
 func launch(t *testing.T, node *process.Broker, reason string) {
 	t.Helper()
-	before := len(node.Log())
+	before := node.Log()
 	fixture.Check(t, node.Launch())
 	fixture.Eventually(t, func() error {
-		if !strings.Contains(node.Log()[before:], reason) {
+		if !strings.Contains(strings.TrimPrefix(node.Log(), before), reason) {
 			return fmt.Errorf("%s does not say %q", node.Name, reason)
 		}
 		return nil

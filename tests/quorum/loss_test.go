@@ -164,10 +164,10 @@ func TestADamagedFolderStopsTheStartWithAdvice(t *testing.T) {
 		fixture.Check(t, err)
 		fixture.Check(t, os.Rename(files[0], files[0]+".good"))
 		fixture.Check(t, os.WriteFile(files[0], []byte(strings.Repeat("damage", 10_000)), 0o600))
-		before := len(node.Log())
+		before := node.Log()
 		fixture.Check(t, node.Launch())
 		c.wantExit(1, "klamm-quorum")
-		fixture.WantText(t, node.Log()[before:], "move the folder away")
+		fixture.WantText(t, strings.TrimPrefix(node.Log(), before), "move the folder away")
 		fixture.Check(t, os.Rename(files[0]+".good", files[0]))
 	}
 	c.start(1)

@@ -64,10 +64,10 @@ func (c *cluster) awaitReady(ids ...int) {
 // launch starts a node that can't serve yet, and waits until it says why.
 func (c *cluster) launch(id int, reason string) {
 	c.t.Helper()
-	before := len(c.nodes[id].Log())
+	before := c.nodes[id].Log()
 	fixture.Check(c.t, c.nodes[id].Launch())
 	fixture.Eventually(c.t, func() error {
-		if !strings.Contains(c.nodes[id].Log()[before:], reason) {
+		if !strings.Contains(strings.TrimPrefix(c.nodes[id].Log(), before), reason) {
 			return fmt.Errorf("node %d does not say %q", id, reason)
 		}
 		return nil
