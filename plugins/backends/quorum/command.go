@@ -20,11 +20,11 @@ import (
 
 // flags say how a command reaches the voters.
 type flags struct {
-	build       []kernel.Module
-	file        string
-	controllers []string
-	overrides   []string
-	json        bool
+	build         []kernel.Module
+	file          string
+	controllers   []string
+	overrides     []string
+	json, execute bool
 }
 
 // CommandsFor returns the module's subcommands.
@@ -36,11 +36,13 @@ func (module) CommandsFor(build []kernel.Module) []*cobra.Command {
 		Long: `Show a quorum's voters, remove one, or recover from the loss of most.
 
 These commands talk to the controller listener, so they work while no broker does. With TLS, they need a node's config file.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  klamm quorum status --config server.properties",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.PersistentFlags().StringVar(&f.file, "config", "", "a node's server.properties `file`")
 	root.PersistentFlags().StringArrayVar(&f.overrides, "override", nil, "a setting as `key=value`; may be repeated")
+	root.PersistentFlags().BoolVar(&f.json, "json", false, "print JSON")
 	status := &cobra.Command{
 		Use: "status", Short: "Show the voters and their health; fails without a leader", Args: cobra.NoArgs,
 		Example: "  klamm quorum status --config server.properties\n  klamm quorum status --bootstrap-controller localhost:9093",
@@ -53,15 +55,13 @@ These commands talk to the controller listener, so they work while no broker doe
 	}
 	for _, cmd := range []*cobra.Command{status, remove} {
 		cmd.Flags().StringSliceVar(&f.controllers, "bootstrap-controller", nil, "voters as `host:port`, in place of those in the file")
-		cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
 	}
-	var execute bool
 	rescue := &cobra.Command{
 		Use: "recover", Short: "Make a stopped voter the only one, once most of the others are lost for good", Args: cobra.NoArgs,
 		Example: "  klamm quorum recover --config server.properties --execute",
-		RunE:    f.run(func(cmd *cobra.Command, n *node) error { return recoverQuorum(cmd, n, execute) }),
+		RunE:    f.run(f.rescue),
 	}
-	rescue.Flags().BoolVar(&execute, "execute", false, "carry it out; without it, nothing changes")
+	rescue.Flags().BoolVar(&f.execute, "execute", false, "carry it out; without it, nothing changes")
 	root.AddCommand(status, remove, rescue)
 	return []*cobra.Command{root}
 }
@@ -136,14 +136,11 @@ func (f *flags) remove(cmd *cobra.Command, n *node) error {
 	for _, m := range left {
 		ids = append(ids, m.Node)
 	}
-	if f.json {
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(map[string]any{"removed": id, "voters": ids})
-	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Removed voter %d. The quorum now has %s.\n", id, human.Numbered("voter", ids))
-	return err
+	text := fmt.Sprintf("Removed voter %d. The quorum now has %s.", id, human.Numbered("voter", ids))
+	return f.report(cmd, text, map[string]any{"removed": id, "voters": ids})
 }
 
-func recoverQuorum(cmd *cobra.Command, n *node, execute bool) error {
+func (f *flags) rescue(cmd *cobra.Command, n *node) error {
 	if !n.votes {
 		return errors.New("these settings are not a voter's: run this on a voter that has kept its disk")
 	}
@@ -152,14 +149,21 @@ func recoverQuorum(cmd *cobra.Command, n *node, execute bool) error {
 			return fmt.Errorf("voter %d is running at %s, so nothing was changed: stop every voter that still has its folder", a.Node, a.Address)
 		}
 	}
-	if !execute {
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "This would make node %d the only voter, with the metadata in %s. Changes that had not reached it are lost.\n"+
-			"No other voter may ever start with its old %s folder, or there would be two clusters. To go on, add --execute.\n", n.Node, n.Dir, folderName)
-		return err
+	text := fmt.Sprintf("This would make node %d the only voter, with the metadata in %s. Changes that had not reached it are lost.\n"+
+		"No other voter may ever start with its old %s folder, or there would be two clusters. To go on, add --execute.", n.Node, n.Dir, folderName)
+	if f.execute {
+		if err := voter.Recover(cmd.Context(), n.Config); err != nil {
+			return err
+		}
+		text = fmt.Sprintf("Node %d is now the only voter. Start it, and then the others without their %s folders; they join it.", n.Node, folderName)
 	}
-	if err := voter.Recover(cmd.Context(), n.Config); err != nil {
-		return err
+	return f.report(cmd, text, map[string]any{"node": n.Node, "folder": n.Dir, "executed": f.execute})
+}
+
+func (f *flags) report(cmd *cobra.Command, text string, fields map[string]any) error {
+	if f.json {
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(fields)
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "Node %d is now the only voter. Start it, and then the others without their %s folders; they join it.\n", n.Node, folderName)
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), text)
 	return err
 }

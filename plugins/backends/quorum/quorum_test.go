@@ -3,10 +3,14 @@ package quorum
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/version"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -108,6 +112,22 @@ func TestTheStoreStaysLevel(t *testing.T) {
 	}
 	if written := int64(rounds * writes * size); status.DbSize > written/3 {
 		t.Errorf("the store has %d bytes after %d were written to one node", status.DbSize, written)
+	}
+}
+
+// etcd's answer would be 403, which the sender takes for its own removal.
+func TestAMessageForAFormerSeatDoesNotStopItsSender(t *testing.T) {
+	t.Parallel()
+	n := startVoters(t, 1, time.Minute).nodes[0]
+	const heartbeatTo7From9 = "\x08\x08\x10\x07\x18\x09"
+	request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+n.Address+"/raft", strings.NewReader(heartbeatTo7From9)))(t)
+	request.Header.Set("X-Server-From", "9")
+	request.Header.Set("X-Server-Version", version.Version)
+	request.Header.Set("X-Etcd-Cluster-ID", n.Link.Survey(t.Context(), n.Seeds)[0].Quorum)
+	response := must(http.DefaultClient.Do(request))(t)
+	defer response.Body.Close()
+	if body := must(io.ReadAll(response.Body))(t); response.StatusCode != http.StatusServiceUnavailable || !strings.Contains(string(body), "mismatch") {
+		t.Errorf("got %s: %s", response.Status, body)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,6 +88,7 @@ func Start(ctx context.Context, config Config, fail func(error)) (*Voter, error)
 		return nil, err
 	}
 	v.port.serveClients(v.server.Load().clients())
+	v.tasks.Go(v.callRoll)
 	v.tasks.Go(func() {
 		v.watch()
 		if cause := context.Cause(v.life); !errors.Is(cause, context.Canceled) {
@@ -144,6 +146,17 @@ func (v *Voter) watch() {
 	}
 }
 
+// callRoll has the leader warn of absent voters, or every voter if there is no leader.
+func (v *Voter) callRoll() {
+	for s := v.server.Load(); wake.Sleep(v.life, reminderInterval); {
+		if leader := s.Lead(); leader == 0 || leader == uint64(s.MemberID()) {
+			if absent := absentAmong(v.life, v.config.Link, s.members()); len(absent) > 0 && v.life.Err() == nil {
+				v.config.Logger.Warn("voters are down", "absent", strings.Join(absent, "; "), "majority", s.Lead() != 0)
+			}
+		}
+	}
+}
+
 // Close hands the lead to another voter, and stops.
 func (v *Voter) Close() error {
 	v.end(nil)
@@ -157,7 +170,7 @@ func (v *Voter) Close() error {
 	return errors.Join(v.keys.close(), v.disk.close())
 }
 
-// reminderInterval is how often a wait is told of again.
+// reminderInterval is how often a wait or an absence is told of again.
 const reminderInterval = 30 * time.Second
 
 // Waiting says what a node waits for, without saying it over and over.
