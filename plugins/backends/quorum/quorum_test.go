@@ -3,7 +3,6 @@ package quorum
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -115,7 +114,7 @@ func TestTheStoreStaysLevel(t *testing.T) {
 	}
 }
 
-// etcd's answer would be 403, which the sender takes for its own removal.
+// A sender takes 403 for its own removal. etcd names that status here and sends another, which an upgrade may change.
 func TestAMessageForAFormerSeatDoesNotStopItsSender(t *testing.T) {
 	t.Parallel()
 	n := startVoters(t, 1, time.Minute).nodes[0]
@@ -126,8 +125,8 @@ func TestAMessageForAFormerSeatDoesNotStopItsSender(t *testing.T) {
 	request.Header.Set("X-Etcd-Cluster-ID", n.Link.Survey(t.Context(), n.Seeds)[0].Quorum)
 	response := must(http.DefaultClient.Do(request))(t)
 	defer response.Body.Close()
-	if body := must(io.ReadAll(response.Body))(t); response.StatusCode != http.StatusServiceUnavailable || !strings.Contains(string(body), "mismatch") {
-		t.Errorf("got %s: %s", response.Status, body)
+	if response.StatusCode != http.StatusInternalServerError {
+		t.Errorf("got %s", response.Status)
 	}
 }
 

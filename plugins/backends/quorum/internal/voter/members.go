@@ -29,7 +29,7 @@ func (v *Voter) routes() http.Handler {
 	mux.Handle("DELETE "+link.VotersPath+"{node}", v.changer(v.remove))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if s := v.server.Load(); s != nil {
-			s.servePeer(w, r)
+			s.peers.ServeHTTP(w, r)
 		} else {
 			http.Error(w, "this node has no seat yet", http.StatusServiceUnavailable)
 		}

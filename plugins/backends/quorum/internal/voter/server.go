@@ -6,7 +6,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -155,24 +154,6 @@ func (v *Voter) checkAddress(s *server) error {
 			"a new address needs a new seat, and another protocol a new quorum (see docs/quorum.md)", stored[0], wanted[0])
 	}
 	return v.checkCertificate()
-}
-
-// servePeer is etcd's handler, but for one answer. etcd says 403 both to a removed member and to a message for the seat
-// that was at this address before. A voter that had missed the replacement would take that for its own removal, and stop.
-func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
-	if from, _ := strconv.ParseUint(r.Header.Get("X-Server-From"), 16, 64); r.Method == http.MethodPost && !s.IsIDRemoved(from) {
-		w = neverForbidden{w}
-	}
-	s.peers.ServeHTTP(w, r)
-}
-
-type neverForbidden struct{ http.ResponseWriter }
-
-func (w neverForbidden) WriteHeader(status int) {
-	if status == http.StatusForbidden {
-		status = http.StatusServiceUnavailable
-	}
-	w.ResponseWriter.WriteHeader(status)
 }
 
 // clients returns etcd's gRPC service. A call that went to a leader which then died or froze would wait for seven seconds, so
