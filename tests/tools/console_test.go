@@ -77,7 +77,7 @@ func sameRecordsFromLines(d duel) {
 		for j, run := range []func(*testing.T, string, ...string) result{d.scripts.run, klamm} {
 			topic := fmt.Sprintf("lines-%d-%d", i, j)
 			d.do("topics --create --topic " + topic + " --partitions " + c.partitions)
-			if r := run(d.t, c.input, d.words("console-producer --sync --topic "+topic+" "+c.flags)...); r.code != 0 {
+			if r := run(d.t, c.input, d.words("console-producer --sync --timeout 0 --topic "+topic+" "+c.flags)...); r.code != 0 {
 				d.t.Fatalf("%s: %s", topic, r.err)
 			}
 			for _, r := range fixture.ReadAll(d.t, d.addr, topic) {
