@@ -38,7 +38,7 @@ func blamable[F, A any](w *Watch, v *version, contract string, f func(context.Co
 				w.mu.Lock()
 				w.fail(v, contract, "", err)
 				w.mu.Unlock()
-				w.Log.add(slog.LevelError, fmt.Sprintf("%s failed: %s", contract, err))
+				w.add(slog.LevelError, fmt.Sprintf("%s failed: %s", contract, err))
 			}))
 		}
 		return answer, err

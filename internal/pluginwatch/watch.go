@@ -99,7 +99,7 @@ func (w *Watch) call(ctx context.Context, v *version, contract, topic string, f 
 		}
 		// A call that its caller gave up, as at a stop, says nothing of the plugin.
 		if w.record(v, contract, topic, began, err, ctx.Err() != nil && !late) {
-			w.Log.add(slog.LevelError, fmt.Sprintf("%s failed: %s", contract, err))
+			w.add(slog.LevelError, fmt.Sprintf("%s failed: %s", contract, err))
 		}
 	}()
 	return f(sdk.WithLogger(ctx, w.logger))

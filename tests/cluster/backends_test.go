@@ -22,6 +22,8 @@ const (
 	zooKeeper backend = "zookeeper"
 	etcd      backend = "etcd"
 	quorum    backend = "quorum"
+	// child is ZooKeeper through the example backend, in a process beside each broker.
+	child backend = "zookeeper-backend"
 	// controller is a quorum whose one voter is a process of its own.
 	controller backend = "quorum with a controller"
 )
@@ -30,7 +32,7 @@ var turn atomic.Int32
 
 // onBackends runs a test on every backend, or under -short on the one whose turn it is.
 func onBackends(t *testing.T, test func(*testing.T, backend)) {
-	all := []backend{quorum, zooKeeper, etcd}
+	all := []backend{quorum, zooKeeper, etcd, child}
 	if testing.Short() {
 		all = all[int(turn.Add(1)-1)%len(all):][:1]
 	}
@@ -49,8 +51,8 @@ func (b backend) apart() backend {
 
 // session returns the settings for a session's timeout on any backend.
 func session(millis int) (settings []string) {
-	for _, prefix := range []string{"zookeeper", "etcd", "broker"} {
-		settings = append(settings, fmt.Sprint(prefix, ".session.timeout.ms=", millis))
+	for _, prefix := range []string{"zookeeper.session", "etcd.session", "broker.session", "plugin.zookeeper-backend.session", "coordination.child"} {
+		settings = append(settings, fmt.Sprint(prefix, ".timeout.ms=", millis))
 	}
 	return settings
 }
@@ -64,6 +66,9 @@ func (c *cluster) startStore(t *testing.T, b backend) {
 		c.store = fixture.ZooKeeper(t)
 		c.connect = c.store.Addr + "/kafka"
 		c.joining = []string{"zookeeper.connect=" + c.connect}
+	case child:
+		c.startStore(t, zooKeeper)
+		c.joining = throughChild(t, c.connect)
 	case etcd:
 		members, err := realetcd.NewCluster(t.TempDir(), 1)
 		fixture.Check(t, err)

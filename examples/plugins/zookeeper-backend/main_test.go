@@ -48,11 +48,11 @@ func startZooKeeper(t *testing.T) (addr string) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for want, settings := range map[string]map[string]string{
-		"set connect":                   {},
-		"chroot: no such setting":       {"connect": "localhost", "chroot": "/kafka"},
-		"is no number of milliseconds":  {"connect": "localhost", "connection.timeout.ms": "-1"},
-		"set both digest.username":      {"connect": "localhost", "digest.password": "secret"},
-		"ACLs need an identity":         {"connect": "localhost", "set.acl": "true"},
+		"set connect":                  {},
+		"chroot: no such setting":      {"connect": "localhost", "chroot": "/kafka"},
+		"is no number of milliseconds": {"connect": "localhost", "connection.timeout.ms": "-1"},
+		"set both digest.username":     {"connect": "localhost", "digest.password": "secret"},
+		"ACLs need an identity":        {"connect": "localhost", "set.acl": "true"},
 	} {
 		if _, err := open(t.Context(), child.Config{Settings: settings}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v gave %v, want %q", settings, err, want)
