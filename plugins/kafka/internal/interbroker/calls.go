@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/netip"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,11 +24,19 @@ const (
 	actAs = "kafka.act-as"
 	// selfAddress seeds a client that dials through the link. It is never resolved.
 	selfAddress = "this-broker.invalid:9092"
+	// maxPrincipalBytes bounds a name that a connection keeps, and that goes into the config history.
+	maxPrincipalBytes = 4 << 10
 )
 
 type identity struct {
 	Principal string `json:"principal"`
 	Host      string `json:"host"`
+}
+
+// valid keeps a caller from being given a host that no socket could have.
+func (who identity) valid() bool {
+	address, err := netip.ParseAddr(who.Host)
+	return err == nil && address.Zone() == "" && who.Principal != "" && len(who.Principal) <= maxPrincipalBytes
 }
 
 // provideLink offers the link to other modules, and serves its far end.
@@ -60,10 +69,15 @@ func (l *link) handle(c *api.Call, frame []byte) (kmsg.Response, api.Completion,
 	if err := req.ReadFrom(frame); err != nil {
 		return nil, nil, fmt.Errorf("decode the request: %w", err)
 	}
+	if c.Via != "" {
+		// A second act-as would put a claimed host in the place of the socket's.
+		return answer(nil, api.Errorf(kerr.ClusterAuthorizationFailed, "a connection that acts for another caller makes no calls between brokers")), nil, nil
+	}
 	if req.Name == actAs {
 		var who identity
-		if err := json.Unmarshal(req.Body, &who); err != nil || who.Principal == "" {
-			return answer(nil, api.Errorf(kerr.InvalidRequest, "%s needs a principal", actAs)), nil, nil //nolint:nilerr // It is answered.
+		if err := json.Unmarshal(req.Body, &who); err != nil || !who.valid() {
+			err = api.Errorf(kerr.InvalidRequest, "%s needs an IP address, and a principal of at most %d bytes", actAs, maxPrincipalBytes)
+			return answer(nil, err), nil, nil
 		}
 		return &wire.Assumed{Response: answer(nil, nil), Caller: l.delegate(who, c.Host)}, nil, nil
 	}

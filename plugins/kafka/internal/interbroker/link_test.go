@@ -3,6 +3,7 @@ package interbroker_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/brokertest"
+	"github.com/klamm/klamm/internal/klammwire"
+	"github.com/klamm/klamm/internal/rawkafka"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -122,5 +125,37 @@ func TestBrokerNeedsNoRightsToCallItself(t *testing.T) {
 	defer client.Close()
 	if _, err := kadm.NewClient(client).CreateTopic(t.Context(), 1, 1, nil, "t"); !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		t.Errorf("a connection on another's behalf has the broker's rights: %v", err)
+	}
+}
+
+// Without ACLs any client may act as another. Its socket's address must then stay with it, since the admin API and
+// the audit log go by that.
+func TestActingForAnotherKeepsTheSocketsAddress(t *testing.T) {
+	b := brokertest.Start(t, brokertest.Options{Modules: []kernel.Module{kafka.Module}})
+	conn, err := rawkafka.Dial(t.Context(), b.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	for _, c := range []struct {
+		principal, host string
+		want            error
+	}{
+		{"User:ana", "", kerr.InvalidRequest},
+		{"User:ana", "localhost", kerr.InvalidRequest},
+		{"User:ana", "fe80::1%any-text", kerr.InvalidRequest},
+		{"", "192.0.2.7", kerr.InvalidRequest},
+		{"User:" + strings.Repeat("a", 4<<10), "192.0.2.7", kerr.InvalidRequest},
+		{"User:ana", "192.0.2.7", nil},
+		{"User:bo", "127.0.0.1", kerr.ClusterAuthorizationFailed},
+	} {
+		body := fmt.Appendf(nil, `{"principal":%q,"host":%q}`, c.principal, c.host)
+		resp, err := conn.Do(t.Context(), &klammwire.Request{API: klammwire.BrokerCall, Name: "kafka.act-as", Body: body})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := api.Error(resp.(*klammwire.Response).ErrorCode); !errors.Is(got, c.want) {
+			t.Errorf("as %.20q from %q: got %v, want %v", c.principal, c.host, got, c.want)
+		}
 	}
 }
