@@ -50,13 +50,15 @@ func (t *tunnel) handle(c *api.Call, frame []byte) (kmsg.Response, api.Completio
 		refuse(api.Errorf(kerr.ClusterAuthorizationFailed, "the admin API takes no request on another's behalf"))
 		return resp, nil, nil
 	}
-	weight := int64(len(req.Body) + tunnelOverhead)
-	if !t.memory.TryAcquire(weight) {
-		refuse(api.Errorf(kerr.RequestTimedOut, "the admin API has too many requests under way: try again"))
-		return resp, nil, nil
-	}
 	message := bytes.Clone(req.Body)
 	return resp, func(ctx context.Context) {
+		// A client puts this off for as long as it leaves an earlier reply unread. Until now the request has counted
+		// against its connection, where it keeps nobody else out.
+		weight := int64(len(message) + tunnelOverhead)
+		if !t.memory.TryAcquire(weight) {
+			refuse(api.Errorf(kerr.RequestTimedOut, "the admin API has too many requests under way: try again"))
+			return
+		}
 		defer t.memory.Release(weight)
 		var err error
 		resp.Body, err = t.serve(ctx, c.Caller, message)

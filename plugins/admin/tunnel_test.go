@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/klamm/klamm/internal/brokertest"
@@ -89,20 +90,39 @@ func TestStrangersOnOtherHostsAreKeptOutUnlessTold(t *testing.T) {
 }
 
 func TestRequestsUnderWayAreBounded(t *testing.T) {
-	b, local := start(t, &notes{}, nil), api.Caller{Principal: kernel.Anonymous, Host: "127.0.0.1"}
-	var underWay []func() string
-	for range tunnelMemory / tunnelOverhead {
-		underWay = append(underWay, receive(t, b, local, []byte(askSelf)))
+	const askSlow = "GET /slow HTTP/1.1\r\nHost: localhost\r\n\r\n"
+	entered, release := make(chan struct{}), make(chan struct{})
+	b := start(t, &notes{more: func(router *web.Router) {
+		router.Add(web.Route{Pattern: "GET /slow", Filters: true}, func(http.ResponseWriter, *web.Call) error {
+			entered <- struct{}{}
+			<-release
+			return nil
+		})
+	}}, nil)
+	local := api.Caller{Principal: kernel.Anonymous, Host: "127.0.0.1"}
+	var underWay sync.WaitGroup
+	for range tunnelMemory / (tunnelOverhead + len(askSlow)) {
+		finish := receive(t, b, local, []byte(askSlow))
+		underWay.Go(func() { finish() })
+		<-entered
 	}
-	var last string
-	for _, finish := range underWay {
-		last = finish()
+	if got := receive(t, b, local, []byte(askSelf))(); !strings.Contains(got, "too many requests") {
+		t.Errorf("the request beyond the bound got %s", got)
 	}
-	if !strings.Contains(last, "too many requests") {
-		t.Errorf("the request beyond the bound got %s", last)
-	}
+	close(release)
+	underWay.Wait()
 	if got := receive(t, b, local, []byte(askSelf))(); !strings.Contains(got, "200 OK") {
 		t.Errorf("after the others, a request got %s", got)
+	}
+}
+
+func TestRequestsBehindUnreadRepliesKeepNobodyOut(t *testing.T) {
+	b := start(t, &notes{}, nil)
+	for range tunnelMemory / tunnelOverhead {
+		receive(t, b, api.Caller{Principal: kernel.Anonymous, Host: "203.0.113.7"}, []byte(askSelf))
+	}
+	if got := receive(t, b, api.Caller{Principal: kernel.Anonymous, Host: "127.0.0.1"}, []byte(askSelf))(); !strings.Contains(got, "200 OK") {
+		t.Errorf("a request got %s", got)
 	}
 }
 
