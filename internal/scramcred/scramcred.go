@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"math/big"
 	"strconv"
 	"strings"
 )
@@ -29,6 +30,11 @@ const (
 const (
 	MinIterations = 4096
 	MaxIterations = 16384
+)
+
+const (
+	saltBits  = 130
+	saltBytes = (saltBits + 7) / 8
 )
 
 // Mechanisms returns them in the order of their numbers.
@@ -66,7 +72,16 @@ type Salted struct {
 
 // Salt hashes a password with a new salt.
 func (m Mechanism) Salt(password string, iterations int) (Salted, error) {
-	return m.SaltWith([]byte(strings.ToLower(rand.Text())), password, iterations)
+	random := make([]byte, saltBytes)
+	rand.Read(random)
+	return m.SaltWith(SpellSalt(random), password, iterations)
+}
+
+// SpellSalt makes a salt of at least 17 random bytes, in the form of Kafka's: a number of 130 bits, in base 36.
+// Anyone can ask for a user's salt, so one of another form would show that the user exists.
+func SpellSalt(random []byte) []byte {
+	number := new(big.Int).SetBytes(random[:saltBytes])
+	return number.Rsh(number, 8*saltBytes-saltBits).Append(nil, 36)
 }
 
 // SaltWith hashes a password with the salt given.

@@ -1,6 +1,9 @@
 package sasl
 
 import (
+	"fmt"
+	"math/big"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -8,6 +11,27 @@ import (
 	"github.com/klamm/klamm/internal/scramcred"
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
+
+// Kafka's tools write a salt as a number of 130 bits in base 36.
+func TestDecoysAndRealSaltsHaveKafkasForm(t *testing.T) {
+	policy := &Policy{DecoyKey: func() []byte { return []byte("key") }}
+	salted, _ := scramcred.SHA256.Salt("secret", scramcred.MinIterations)
+	salts, longest := []string{string(salted.Salt)}, 0
+	for i := range 100 {
+		salts = append(salts, string((&scram{policy: policy, mechanism: scramcred.SHA256, claimed: fmt.Sprint(i)}).decoy().Salt))
+	}
+	for _, salt := range salts {
+		number, ok := new(big.Int).SetString(salt, 36)
+		if !ok || number.Text(36) != salt {
+			t.Fatalf("%q is no number in base 36", salt)
+		}
+		longest = max(longest, number.BitLen())
+	}
+	all := strings.Join(salts, "")
+	if longest != 130 || strings.Trim("0123456789abcdefghijklmnopqrstuvwxyz", all) != "" {
+		t.Errorf("the salts have up to %d bits, or lack some digits: %q", longest, salts)
+	}
+}
 
 // The fuzzer can't find the password, so no tokens of its making may log in.
 func FuzzLogin(f *testing.F) {

@@ -4,7 +4,6 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/subtle"
-	"encoding/base32"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -79,9 +78,7 @@ func (s *scram) first(message string) ([]byte, error) {
 // decoy stands in for an unknown user, who thus fails where a wrong password does. Its salt stays the same from one
 // try to the next, and looks like those that Kafka's tools and Klamm's make.
 func (s *scram) decoy() scramcred.Credential {
-	const saltBytes = 26
-	salt := strings.ToLower(base32.StdEncoding.EncodeToString(s.sign(s.policy.DecoyKey(), s.claimed)))[:saltBytes]
-	return scramcred.Credential{Salt: []byte(salt), Iterations: scramcred.MinIterations}
+	return scramcred.Credential{Salt: scramcred.SpellSalt(s.sign(s.policy.DecoyKey(), s.claimed)), Iterations: scramcred.MinIterations}
 }
 
 func (s *scram) final(message string) ([]byte, error) {
