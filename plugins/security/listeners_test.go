@@ -244,3 +244,12 @@ func TestKafkasJAASFileNamesTheUsers(t *testing.T) {
 	s.must(write("di"))
 	s.until("the file's new user", func() bool { return admitted("di") && !admitted("cy") })
 }
+
+func TestOnlyKeysThatNoListenerReadsAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	const stray, ofQuorum = "listener.name.typo.ssl.client.auth", "listener.name.controller.ssl.client.auth"
+	log := startSite(t, "SSL", "controller.listener.names=CONTROLLER", stray+"=required", ofQuorum+"=required").Log()
+	if !strings.Contains(log, "key="+stray) || strings.Contains(log, "key="+ofQuorum) {
+		t.Errorf("want a warning of %s alone:\n%s", stray, log)
+	}
+}

@@ -99,12 +99,24 @@ func (s *Set) start() error {
 			return l.blame(err)
 		}
 	}
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name, configkey.ListenerPrefix) && s.owner(entry.Name) == nil {
-			s.host.Logger().Warn("a setting has no effect, since no open listener has that name", "key", entry.Name)
+	s.warnOfStrays(entries)
+	return nil
+}
+
+// warnOfStrays spares the keys of the controller listener, which a quorum's backend reads for itself.
+func (s *Set) warnOfStrays(entries []config.Entry) {
+	var controller string
+	for _, e := range entries {
+		if e.Name == "controller.listener.names" && e.Value != nil {
+			controller, _, _ = strings.Cut(*e.Value, ",")
 		}
 	}
-	return nil
+	ofController := prefixOf(strings.TrimSpace(controller)) + "ssl."
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name, configkey.ListenerPrefix) && s.owner(e.Name) == nil && !strings.HasPrefix(e.Name, ofController) {
+			s.host.Logger().Warn("a setting has no effect, since no open listener has that name", "key", e.Name)
+		}
+	}
 }
 
 // owner returns the listener whose prefix a key has, or nil.
