@@ -23,7 +23,10 @@ CONSOLE_JS := plugins/console/internal/site/assets/console.js
 CRATES := sdk/rust examples/plugins/scratch-rust
 
 # The folders of the test files in which a line matches $(1).
-tests_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=.cache --exclude-dir=testdata '$(1)' .)))
+tests_with = $(sort $(dir $(call files_with,$(1))))
+files_with = $(shell grep -rlE --include='*_test.go' --exclude-dir=.cache --exclude-dir=testdata '$(1)' .)
+# A pattern for the tests that have the tag, so that those beside them don't run twice.
+INTEROP_TESTS = ^($(shell sed -nE 's/^func (Test[A-Za-z0-9_]+).*/\1/p' $(call files_with,^//go:build interop) | sort -u | paste -sd'|' -))$$
 
 build:
 	go build -o bin/klamm ./cmd/klamm
@@ -67,7 +70,7 @@ govulncheck:
 
 interop: $(PYTHON)/installed $(NODE)/installed
 	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }
-	go test -count=1 -tags interop -p 2 -timeout 30m $(ARGS) $(call tests_with,^//go:build interop)
+	@go test -count=1 -tags interop -p 2 -timeout 30m -run '$(INTEROP_TESTS)' $(ARGS) $(call tests_with,^//go:build interop)
 
 cluster:
 	go build -o bin/localcluster ./tests/localcluster
