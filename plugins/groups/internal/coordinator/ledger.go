@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/consumeroffsets/record"
+	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/plugins/groups/internal/group"
 	"github.com/klamm/klamm/storage"
 )
@@ -31,6 +32,8 @@ type entry struct {
 	stored
 	// undecided holds, by producer id, the commits of open transactions.
 	undecided map[int64]offsets
+	// decided is broadcast when one of those ends.
+	decided wake.Signal
 	// writing counts the group's unacknowledged writes.
 	writing int
 
@@ -156,6 +159,7 @@ func (l *ledger) decide(producerID int64, commit bool) {
 			}
 		}
 		delete(e.undecided, producerID)
+		e.decided.Broadcast()
 		l.dropIfBlank(e)
 	}
 	delete(l.transactions, producerID)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -71,31 +72,60 @@ func NoPosition(tp storage.TopicPartition, err error) Position {
 	return Position{Partition: tp, Commit: record.Commit{Offset: storage.NoOffset, LeaderEpoch: storage.NoEpoch}, Err: err}
 }
 
+// stableWait is how long a fetch of stable offsets waits for markers. A client often asks just after its EndTxn, when
+// they are a millisecond away, and would back off for this long if it were refused.
+const stableWait = 100 * time.Millisecond
+
 // Fetch returns the acknowledged commits for the partitions in their order, or, if that is nil, all of the group's
-// in order of partition. With stable, a partition that an open transaction commits to has UNSTABLE_OFFSET_COMMIT.
+// in order of partition. With stable, a partition that an open transaction commits to has UNSTABLE_OFFSET_COMMIT,
+// unless that ends within a brief wait.
 func (c *Coordinator) Fetch(ctx context.Context, groupID string, partitions []storage.TopicPartition, stable bool) (positions []Position, err error) {
-	_, err = c.with(ctx, groupID, func(s *shard) error {
-		e, image, all := s.groups[groupID], c.broker.Image(), partitions == nil
-		if e == nil {
-			e = &entry{}
-		}
-		if all {
-			partitions = slices.SortedFunc(maps.Keys(e.offsets), storage.TopicPartition.Compare)
-		}
-		unstable := s.unstable(e)
-		for _, tp := range partitions {
-			switch commit, ok := e.offsets[tp]; {
-			case stable && unstable[tp]:
-				positions = append(positions, NoPosition(tp, kerr.UnstableOffsetCommit))
-			case ok && !orphaned(image, tp, commit.Commit):
-				positions = append(positions, Position{Partition: tp, Commit: commit.Commit})
-			case !all:
-				positions = append(positions, NoPosition(tp, nil))
-			}
+	var decided <-chan struct{} // nil if the answer is final
+	read := func(s *shard) error {
+		positions, decided = s.positions(groupID, partitions, stable), nil
+		if slices.ContainsFunc(positions, func(p Position) bool { return p.Err != nil }) {
+			decided = s.groups[groupID].decided.Next()
 		}
 		return nil
-	})
-	return positions, err
+	}
+	s, err := c.with(ctx, groupID, read)
+	if decided == nil {
+		return positions, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, stableWait)
+	defer cancel()
+	for decided != nil && ctx.Err() == nil {
+		select {
+		case <-decided:
+		case <-ctx.Done():
+		}
+		if err := s.Locked(func() error { return read(s) }); err != nil {
+			return nil, err
+		}
+	}
+	return positions, nil
+}
+
+func (s *shard) positions(groupID string, partitions []storage.TopicPartition, stable bool) (positions []Position) {
+	e, image, all := s.groups[groupID], s.broker.Image(), partitions == nil
+	if e == nil {
+		e = &entry{}
+	}
+	if all {
+		partitions = slices.SortedFunc(maps.Keys(e.offsets), storage.TopicPartition.Compare)
+	}
+	unstable := s.unstable(e)
+	for _, tp := range partitions {
+		switch commit, ok := e.offsets[tp]; {
+		case stable && unstable[tp]:
+			positions = append(positions, NoPosition(tp, kerr.UnstableOffsetCommit))
+		case ok && !orphaned(image, tp, commit.Commit):
+			positions = append(positions, Position{Partition: tp, Commit: commit.Commit})
+		case !all:
+			positions = append(positions, NoPosition(tp, nil))
+		}
+	}
+	return positions
 }
 
 // orphaned reports whether a commit's topic has been deleted, whether or not another has taken its name.

@@ -58,6 +58,38 @@ func TestWritesThatWaitTogetherAddUpAsTheirReplayDoes(t *testing.T) {
 	})
 }
 
+func TestAFetchOfStableOffsetsWaitsBrieflyForTheMarker(t *testing.T) {
+	run(t, func(r *rig) {
+		fetch := func(p int32, stable bool) <-chan Position {
+			return background(func() Position {
+				positions, err := r.Fetch(r.t.Context(), "g", []storage.TopicPartition{orders(p)}, stable)
+				if err != nil {
+					return NoPosition(orders(p), err)
+				}
+				return positions[0]
+			})
+		}
+		r.want(<-r.sendInTransaction(7, 0, 2), nil)
+		r.want(<-r.sendInTransaction(8, 1, 3), nil)
+		if len(fetch(0, false)) == 0 || len(fetch(2, true)) == 0 {
+			r.t.Error("a fetch waits for a transaction that cannot change its answer")
+		}
+
+		ending, open := fetch(0, true), fetch(1, true)
+		wantWaiting(r, ending)
+		r.want(<-r.sendMarker(7, true), nil)
+		if p := <-ending; p.Err != nil || p.Offset != 2 {
+			r.t.Errorf("after the marker, the answer is %+v", p)
+		}
+		wantWaiting(r, open)
+		r.want((<-open).Err, kerr.UnstableOffsetCommit)
+
+		open = fetch(1, true)
+		r.depose()
+		r.want((<-open).Err, kerr.NotCoordinator)
+	})
+}
+
 func TestAnOldCommitIsNotCarriedPastOneThatIsUndecided(t *testing.T) {
 	run(t, func(r *rig) {
 		r.commit("g", 0, 1)
