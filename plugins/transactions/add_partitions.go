@@ -9,6 +9,7 @@ import (
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/plugins/internal/statetopic"
 	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/plugins/transactions/internal/gate"
 	"github.com/klamm/klamm/plugins/transactions/internal/txn"
 	"github.com/klamm/klamm/storage"
 )
@@ -113,10 +114,8 @@ func (s *server) verify(ctx context.Context, id string, p txn.Producer) outcome 
 	if err == nil {
 		err = state.Verify(p)
 	}
-	return func(tp storage.TopicPartition) error {
-		if err == nil && !state.Includes(tp) {
-			return kerr.TransactionAbortable
-		}
-		return err
+	if err != nil {
+		return all(err)
 	}
+	return func(tp storage.TopicPartition) error { return gate.WillMark(s.host.Image(), state, tp) }
 }

@@ -2,6 +2,7 @@ package transactions_test
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"testing"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/klamm/klamm/internal/brokertest"
 	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/storage"
 )
 
@@ -166,6 +169,41 @@ func TestALaterCoordinatorFencesMarkersAndVerifications(t *testing.T) {
 	}
 	p.impatient = true
 	want(t, "a write that an earlier coordinator takes for open", p.produce(orders, "v"), kerr.NotEnoughReplicas)
+}
+
+// tell changes a standalone broker's image and leaves its replicas alone, as if the controller's other commands were on their way.
+func (c *cluster) tell(d metadata.Delta) {
+	c.t.Helper()
+	host := c.any().Host()
+	d.Controller, d.Brokers = host.ID(), host.Image().Brokers
+	check(c.t, host.Local().UpdateMetadata(c.ctx(), peer.UpdateMetadata{Fence: peer.Fence{ControllerEpoch: 1, BrokerEpoch: math.MaxInt64}, Delta: d}))
+}
+
+func TestACoordinatorThatTheImageHasReplacedVouchesForNothing(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1)
+	orders, p := c.topic("orders"), c.producer("id")
+	check(t, p.add(orders))
+	topic := c.any().Host().Image().Topic(stateTopic)
+	moved := metadata.PartitionState{ID: state, TopicID: topic.ID, Partition: topic.Partitions[0]}
+	moved.Leader, moved.LeaderEpoch = 2, 7
+	c.tell(metadata.Delta{Partitions: []metadata.PartitionState{moved}})
+	check(t, p.mark(orders, false, 7))
+
+	p.impatient = true
+	want(t, "a write after the new coordinator's marker", p.produce(orders, "late"), kerr.NotEnoughReplicas)
+	c.wantCommitted(orders)
+}
+
+// Its marker would be skipped, although a topic of that name may already exist again.
+func TestACoordinatorDoesNotVouchForAPartitionThatItTakesForDeleted(t *testing.T) {
+	t.Parallel()
+	c := start(t, 1)
+	orders, p := c.topic("orders"), c.producer("id")
+	check(t, p.add(orders))
+	c.tell(metadata.Delta{Deleted: []storage.TopicPartition{orders}})
+	answer := ask[*kmsg.ProduceResponse](c, c.any(), 11, p.produceRequest(orders, 0, "v"))
+	want(t, "the write", kerr.ErrorForCode(produceCode(answer)), kerr.NotEnoughReplicas)
 }
 
 func TestWithoutVerificationALateWriteHangsUntilAnOperatorAbortsIt(t *testing.T) {

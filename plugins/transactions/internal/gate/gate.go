@@ -84,10 +84,23 @@ func (g *Gate) Admit(id string, w transactional.Write) transactional.Guard {
 	if t.known.TxnStart != storage.NoOffset && t.known.Epoch == w.Producer.Epoch {
 		return g.guard(t)
 	}
-	if g.coordinator(id).LeaderEpoch >= storage.LeaderEpoch(t.known.CoordinatorEpoch) {
-		if state := g.Peek(id); state.Verify(t.producer()) == nil && state.Includes(w.Leader.ID()) {
+	// The image may name a new coordinator before this broker's replica has resigned.
+	if c := g.coordinator(id); c.Leader == g.Host.ID() && c.LeaderEpoch >= storage.LeaderEpoch(t.known.CoordinatorEpoch) {
+		if state := g.Peek(id); state.Verify(t.producer()) == nil && WillMark(g.Host.Image(), state, w.Leader.ID()) == nil {
 			return g.guard(t)
 		}
+	}
+	return nil
+}
+
+// WillMark returns nil if a coordinator with that image will end the transaction in the partition.
+// It sends no marker to a topic that it takes for deleted, even if that has been created again meanwhile.
+func WillMark(image *metadata.Image, t txn.Txn, tp storage.TopicPartition) error {
+	switch {
+	case !t.Includes(tp):
+		return kerr.TransactionAbortable
+	case image.Partition(tp) == nil:
+		return kerr.UnknownTopicOrPartition
 	}
 	return nil
 }
