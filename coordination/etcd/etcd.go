@@ -35,6 +35,8 @@ type Config struct {
 	Prefix string
 	// SessionTimeout defaults to 9 s. It is rounded up to seconds, and etcd may raise it.
 	SessionTimeout time.Duration
+	// LeaseMargin, in whole seconds, is added to a session's lease. It is for servers that revoke a lease themselves once less is left.
+	LeaseMargin time.Duration
 	// ConnectTimeout bounds [coordination.Backend.Connect]. It defaults to SessionTimeout.
 	ConnectTimeout time.Duration
 	// MaxTxnOps is the servers' --max-txn-ops, if that is above its default of 128.
@@ -63,7 +65,7 @@ func New(config Config) (coordination.Backend, error) {
 		return nil, err
 	case len(config.Prefix) > maxPrefixBytes:
 		return nil, fmt.Errorf("the prefix has %d bytes, and may have %d", len(config.Prefix), maxPrefixBytes)
-	case config.SessionTimeout < 0 || config.ConnectTimeout < 0:
+	case config.SessionTimeout < 0 || config.ConnectTimeout < 0 || config.LeaseMargin < 0:
 		return nil, errors.New("a timeout can't be negative")
 	case (config.User == "") != (config.Password == ""):
 		return nil, errors.New("give both a user and a password, or neither")

@@ -54,11 +54,11 @@ func (b *backend) Connect(ctx context.Context) (coordination.Session, error) {
 	var granted time.Time
 	l, events, err := s.reach(ctx, func(ctx context.Context, l *link) error {
 		granted = time.Now()
-		lease, err := l.Grant(ctx, int64((b.SessionTimeout+time.Second-1)/time.Second))
+		lease, err := l.Grant(ctx, int64((b.SessionTimeout+b.LeaseMargin+time.Second-1)/time.Second))
 		if err != nil {
 			return err
 		}
-		s.id, s.timeout = coordination.SessionID(lease.ID), time.Duration(lease.TTL)*time.Second
+		s.id, s.timeout = coordination.SessionID(lease.ID), time.Duration(lease.TTL)*time.Second-b.LeaseMargin
 		_, err = l.Put(ctx, b.keys.session(s.id), "", clientv3.WithLease(lease.ID))
 		return err
 	})

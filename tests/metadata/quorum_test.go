@@ -47,7 +47,7 @@ func TestAStandaloneBrokerGrowsIntoAQuorum(t *testing.T) {
 		nodes = append(nodes, node)
 	}
 	// Neither an export nor a start that comes too early founds anything.
-	refused(t, "cluster metadata export - --config "+first.ConfigFile, "empty")
+	refused(t, "cluster metadata export - --config "+first.ConfigFile, "holds no cluster")
 	launch(t, first, "klamm cluster metadata migrate")
 	refused(t, migrate, "stop it")
 	fixture.Check(t, first.Stop(fixture.Context(t)))

@@ -58,7 +58,7 @@ func TestKill9OfAnyOneVoterLosesNothing(t *testing.T) {
 }
 
 func TestAFrozenLeaderIsReplacedAndComesBack(t *testing.T) {
-	c := prepare(t, "broker.session.timeout.ms=6000")
+	c := prepare(t)
 	load := c.loaded()
 	frozen := c.awaitVoters(1, 2, 3).Leader
 	fixture.Check(t, c.nodes[frozen].Freeze())
@@ -74,6 +74,11 @@ func TestAFrozenLeaderIsReplacedAndComesBack(t *testing.T) {
 	c.awaitVoters(1, 2, 3)
 	c.awaitInSync()
 	load.Verify(t)
+	for _, id := range []int{after(frozen), after(after(frozen))} {
+		if strings.Contains(c.nodes[id].Log(), "out of touch") {
+			t.Errorf("node %d lost its session, though it was well", id)
+		}
+	}
 }
 
 func TestAWipedVoterWaitsForTheQuorumAndTakesANewSeat(t *testing.T) {

@@ -33,7 +33,8 @@ func (b backend) Close() error { return errors.Join(b.Backend.Close(), b.voter.C
 // client describes a connection that begins at first, and may go to any voter that the settings or the quorum name.
 func (n *node) client(first string, members []link.Member) etcd.Config {
 	c := etcd.Config{
-		SessionTimeout: n.sessionTimeout, ConnectTimeout: max(n.sessionTimeout, time.Minute), MaxTxnOps: voter.MaxTxnOps, Dial: n.Link.Dial, Logger: n.Logger,
+		SessionTimeout: max(n.sessionTimeout, 2*n.ElectionTimeout), LeaseMargin: voter.LeaseMargin, ConnectTimeout: time.Minute,
+		MaxTxnOps: voter.MaxTxnOps, Dial: n.Link.Dial, Logger: n.Logger,
 	}
 	for _, address := range slices.Concat([]string{first}, link.Addresses(members), n.Seeds) {
 		if !slices.Contains(c.Endpoints, address) {

@@ -22,7 +22,8 @@ var routine = []string{
 	"failed to promote a member", "rejected stream from remote peer", "failed to find remote peer", "rejected Raft message",
 	"failed to process Raft message", "failed to send lease keepalive", "failed to receive lease keepalive", "failed to receive watch",
 	"failed to send watch", "failed to update storage version", "Failed to detect schema version", "failed to revoke lease",
-	"skipped attributes update of removed member", "peer became inactive", "stepped down to follower", "bootstrap failed", "server error", "data-dir used by this member must be removed",
+	"skipped attributes update of removed member", "peer became inactive", "stepped down to follower",
+	"failed to apply request", "bootstrap failed", "server error", "data-dir used by this member must be removed",
 }
 
 // An etcdLog passes etcd's lines to the broker's log.

@@ -85,6 +85,7 @@ func (v *Voter) run(ctx context.Context, charter *link.Charter, members []link.M
 	s.Start()
 	s.peers = etcdhttp.NewPeerHandler(c.Logger, s.EtcdServer)
 	v.server.Store(s)
+	v.tasks.Go(func() { v.expireSessions(s) })
 	v.tasks.Go(func() {
 		select {
 		case <-s.StopNotify():
