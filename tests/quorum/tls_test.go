@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klamm/klamm/internal/testcert"
 	"github.com/klamm/klamm/tests/internal/fixture"
@@ -32,15 +33,20 @@ func TestTheControllerListenerAdmitsOnlyItsOwnNodes(t *testing.T) {
 	}
 	fixture.WantText(t, c.nodes[1].Log(), "refused a connection")
 
-	// A renewed store is taken up, and a wiped voter comes back over TLS too.
-	renewed, err := os.ReadFile(ca.Issue(t, "node").PKCS12(t, "secret"))
-	fixture.Check(t, errors.Join(err, os.WriteFile(keyStore, renewed, 0o600)))
-	fixture.Eventually(t, func() error {
-		if !strings.Contains(c.nodes[1].Log(), "loaded the controller listener's certificates") {
-			return errors.New("node 1 has its old certificate")
-		}
-		return nil
-	})
+	// Only a good renewal is taken up, and a wiped voter comes back over TLS too.
+	renew := func(validFor time.Duration, logged string) {
+		id := ca.Issue(t, "node", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(validFor) })
+		renewed, err := os.ReadFile(id.PKCS12(t, "secret"))
+		fixture.Check(t, errors.Join(err, os.WriteFile(keyStore, renewed, 0o600)))
+		fixture.Eventually(t, func() error {
+			if !strings.Contains(c.nodes[1].Log(), logged) {
+				return errors.New("node 1 does not say: " + logged)
+			}
+			return nil
+		})
+	}
+	renew(-time.Minute, "keeps its old certificates")
+	renew(time.Hour, "certificate expires soon")
 	c.wipe(3)
 	nameless := ca.Issue(t, "node", func(c *x509.Certificate) { c.IPAddresses = nil })
 	fixture.Check(t, c.nodes[3].Configure(ssl+"keystore.location="+nameless.KeyStore))

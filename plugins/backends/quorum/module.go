@@ -46,7 +46,10 @@ func (module) Open(h *kernel.Host) error {
 			if err != nil {
 				return nil, err
 			}
-			n.Logs = logs
+			if n.Logs = logs; n.votes && n.Link.TLS == nil && settings(h.Config().Static().Get).guardsClientsOnly(n.Listen) {
+				n.Logger.Warn("clients face logins or ACLs, but the controller listener is PLAINTEXT: whoever reaches it can change users, ACLs and plugins; "+
+					"make it SSL, or keep it on a private network", "address", n.Listen)
+			}
 			return n.serve(ctx, fail)
 		},
 	})

@@ -130,6 +130,16 @@ func TestAMessageForAFormerSeatDoesNotStopItsSender(t *testing.T) {
 	}
 }
 
+func TestSilentConnectionsMakeRoomForOthers(t *testing.T) {
+	t.Parallel()
+	n := startVoters(t, 1, time.Minute).nodes[0]
+	for range 1000 {
+		conn := must(n.Link.Dial(t.Context(), n.Address))(t)
+		t.Cleanup(func() { _ = conn.Close() })
+	}
+	must(0, n.Link.Survey(t.Context(), n.Seeds)[0].Err)(t)
+}
+
 func TestTheLargestCommitFits(t *testing.T) {
 	t.Parallel()
 	b := startVoters(t, 1, time.Minute).backends[0]

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 
@@ -72,6 +73,13 @@ func (s settings) protocolOf(listener string) string {
 		return "PLAINTEXT"
 	}
 	return ""
+}
+
+// guardsClientsOnly reports whether a port without TLS at address would be the way round the node's other guards.
+func (s settings) guardsClientsOnly(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	guarded := s("authorizer.class.name")+s("sasl.enabled.mechanisms") != "" || strings.EqualFold(s("ssl.client.auth"), "required")
+	return guarded && host != "localhost" && !net.ParseIP(host).IsLoopback()
 }
 
 // admission keeps out clients that share the nodes' authority. No ACL binds on this port, so under ACLs it is for super users.

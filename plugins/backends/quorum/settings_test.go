@@ -87,6 +87,14 @@ func TestKRaftsKeysAreReadAsPeopleWriteThem(t *testing.T) {
 	}
 }
 
+func TestAnOpenPortBesideGuardsIsWarnedOf(t *testing.T) {
+	acls := settings(config.FromMap(map[string]string{"authorizer.class.name": "any"}).Get)
+	open := settings(config.FromMap(nil).Get)
+	if !acls.guardsClientsOnly(":9093") || acls.guardsClientsOnly("127.0.0.1:9093") || open.guardsClientsOnly(":9093") {
+		t.Error("want a warning only with guards, and beyond loopback")
+	}
+}
+
 func FuzzSettings(f *testing.F) {
 	f.Add("controller.quorum.voters=1@a:1,2@[::1]:2;listeners=CONTROLLER://:1;listener.security.protocol.map=CONTROLLER:PLAINTEXT")
 	f.Fuzz(func(t *testing.T, changes string) {

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,8 +13,12 @@ import (
 	"github.com/klamm/klamm/internal/tlsconfig"
 )
 
-// CheckInterval is how often the stores are looked at for a change, at most.
-const CheckInterval = 2 * time.Second
+const (
+	// checkInterval is how often the stores are looked at for a change, at most.
+	checkInterval = 2 * time.Second
+	// expiryNotice is how long before a certificate expires the daily warnings begin.
+	expiryNotice = 30 * 24 * time.Hour
+)
 
 // TLS is a node's end of mutual TLS. It follows changes of the stores' files.
 type TLS struct {
@@ -23,8 +28,9 @@ type TLS struct {
 
 	mu      sync.Mutex
 	current *tlsconfig.Config
-	source  [sha256.Size]byte
-	checked time.Time
+	// source sums up the current stores, and refused the last that were warned of.
+	source, refused   [sha256.Size]byte
+	checked, reminded time.Time
 }
 
 // NewTLS reads the stores. allow has the last word on a client whose certificate is trusted.
@@ -53,20 +59,35 @@ func (t *TLS) load() (*tlsconfig.Config, error) {
 func (t *TLS) Current() *tlsconfig.Config {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if time.Since(t.checked) < CheckInterval {
+	if time.Since(t.checked) < checkInterval {
 		return t.current
 	}
 	t.checked = time.Now()
 	if source := t.sum(); source != t.source {
-		t.source = source
-		if next, err := t.load(); err != nil {
-			t.logger.Warn("the controller listener keeps its old certificates", "error", err)
-		} else {
-			t.current = next
-			t.logger.Info("loaded the controller listener's certificates", "expires", next.Keys[0].Leaf.NotAfter)
-		}
+		t.renew(source)
+	}
+	if expires := t.current.Keys[0].Leaf.NotAfter; time.Until(expires) < expiryNotice && time.Since(t.reminded) > 24*time.Hour {
+		t.reminded = time.Now()
+		t.logger.Warn("the controller listener's certificate expires soon: renew its key store", "expires", expires)
 	}
 	return t.current
+}
+
+// renew keeps the old stores if the other nodes would refuse the new certificate.
+func (t *TLS) renew(source [sha256.Size]byte) {
+	next, err := t.load()
+	if err == nil {
+		chain := tlsconfig.Chain(next.Keys[0])
+		err = cmp.Or(next.VerifyClient(chain), t.allow(chain[0]))
+	}
+	switch {
+	case err == nil:
+		t.current, t.source = next, source
+		t.logger.Info("loaded the controller listener's certificates", "expires", next.Keys[0].Leaf.NotAfter)
+	case source != t.refused:
+		t.refused = source
+		t.logger.Warn("the controller listener keeps its old certificates", "error", err)
+	}
 }
 
 // Allow returns why a trusted certificate is still not a node's.

@@ -62,16 +62,19 @@ func (p *port) listen(address string) error {
 	p.tasks.Go(func() { _ = p.http.Serve(p.voters) })
 	p.tasks.Go(func() { <-p.life.Done(); _ = socket.Close() })
 	p.tasks.Go(func() {
-		greeting := make(chan struct{}, maxGreeting)
-		for p.life.Err() == nil {
+		var greeting [maxGreeting]atomic.Pointer[net.Conn]
+		for turn := 0; p.life.Err() == nil; turn = (turn + 1) % maxGreeting {
 			conn, err := socket.Accept()
 			if err != nil {
 				wake.Sleep(p.life, pollInterval) // It may be out of descriptors.
 				continue
 			}
-			greeting <- struct{}{}
+			place := &greeting[turn]
+			if oldest := place.Swap(&conn); oldest != nil { // If the new one waited, silent strangers could keep voters out.
+				_ = (*oldest).Close()
+			}
 			p.tasks.Go(func() {
-				defer func() { <-greeting }()
+				defer place.CompareAndSwap(&conn, nil)
 				if p.greet(conn) != nil {
 					_ = conn.Close()
 				}
