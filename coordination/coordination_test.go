@@ -50,7 +50,7 @@ func TestEnsurePathCommitsAsRarelyAsItCan(t *testing.T) {
 		paths = append(paths, "/a/b/"+strconv.Itoa(i))
 	}
 	tree.LoseReply(session.ID())
-	for _, want := range []int{2, 0} {
+	for _, want := range []int{(len(paths)+2)/coordination.PortableLimits().MaxOps + 1, 0} {
 		s := &countingSession{Session: session}
 		if err := coordination.EnsurePath(t.Context(), s, paths...); err != nil || s.commits != want {
 			t.Fatalf("got %d commits and error %v, want %d", s.commits, err, want)

@@ -134,7 +134,9 @@ func TestDoubtfulLinesWarn(t *testing.T) {
 		`log.dirs=C:\temp`:                            "has a single backslash",
 		"log.dirs=/data # fast disk":                  "includes the text after #",
 		"log.preallocate=true\nmetrics.num.samples=3": "ignores these settings of Kafka's: log.preallocate, metrics.num.samples",
-		"ssl.client.auth=none\nzookeeper.set.acl=false\nauthorizer.class.name=": "ignores these settings",
+		"ssl.client.auth=none":                        "it belongs to security, which this build lacks",
+		"zookeeper.set.acl=false":                     "it belongs to zookeeper",
+		"authorizer.class.name=":                      "it belongs to security",
 	} {
 		_, log, err := boot(t, file, config.Sources{})
 		check(t, err)
