@@ -12,6 +12,8 @@ type Seal struct {
 	Cluster string `json:"cluster"`
 	// Moved is set on a tree that the cluster has left. Otherwise the tree is being imported.
 	Moved bool `json:"moved,omitempty"`
+	// Migration is the same on the two trees of a migration, so that the source can complete no other target.
+	Migration string `json:"migration,omitempty"`
 }
 
 func (s *Seal) Error() string {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -77,6 +78,9 @@ func (m *mover) open(cmd *cobra.Command, file string, f func(context.Context, ar
 	if err != nil {
 		return err
 	}
+	if strings.TrimSpace(static.Get("coordination.backend")) == "memory" {
+		return errors.New("coordination.backend=memory keeps nothing beyond its own process: choose another backend")
+	}
 	broker, err := kernel.NewWith(kernel.Edges{Logger: slog.New(slog.DiscardHandler)}, static, m.build...)
 	if err != nil {
 		return err
@@ -96,8 +100,6 @@ func (m *mover) open(cmd *cobra.Command, file string, f func(context.Context, ar
 	})
 }
 
-const staleSource = "warning: the cluster has left this store before, so it lacks whatever has changed since"
-
 func (m *mover) export(cmd *cobra.Command, settings, file string) error {
 	return m.open(cmd, settings, func(ctx context.Context, from archive.Target) error {
 		a, moved, err := archive.Read(ctx, from)
@@ -105,7 +107,7 @@ func (m *mover) export(cmd *cobra.Command, settings, file string) error {
 			return err
 		}
 		if moved {
-			cmd.PrintErrln(staleSource)
+			cmd.PrintErrln("warning: the cluster has left this store, so it lacks whatever has changed since")
 		}
 		if file == "-" {
 			return a.Encode(cmd.OutOrStdout())
@@ -119,6 +121,12 @@ func (m *mover) export(cmd *cobra.Command, settings, file string) error {
 
 // replaceFile leaves the old file or the new one, whole, and readable by its owner alone.
 func replaceFile(name string, write func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
+	}
+	if old, err := os.Lstat(name); err == nil && !old.Mode().IsRegular() {
+		return errors.New("it is no plain file; for standard output, write -")
+	}
 	f, err := os.CreateTemp(filepath.Dir(name), ".export-")
 	if err != nil {
 		return err
@@ -142,7 +150,7 @@ func (m *mover) restore(cmd *cobra.Command, settings, file string) error {
 	}
 	a, err := archive.Decode(in)
 	if err == nil {
-		err = a.SkipProducerIDs()
+		err = a.SkipAhead(time.Now())
 	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", file, err)
@@ -156,12 +164,9 @@ func (m *mover) restore(cmd *cobra.Command, settings, file string) error {
 func (m *mover) migrate(cmd *cobra.Command, source, target string) error {
 	return m.open(cmd, source, func(_ context.Context, from archive.Target) error {
 		return m.open(cmd, target, func(ctx context.Context, to archive.Target) error {
-			a, movedBefore, err := archive.Migrate(ctx, from, to)
+			a, err := archive.Migrate(ctx, from, to)
 			if err != nil {
 				return err
-			}
-			if movedBefore {
-				cmd.PrintErrln(staleSource)
 			}
 			return m.report(cmd, "Moved", a, "Start the brokers with the new settings; the old ones no longer work.")
 		})

@@ -85,7 +85,7 @@ func TestAStandaloneBrokerGrowsIntoAClusterAndChangesItsStore(t *testing.T) {
 	refused(t, migrate+standalone, "another process is using it")
 	fixture.Check(t, first.Stop(fixture.Context(t)))
 	run(t, migrate+standalone)
-	refused(t, migrate+standalone, "not empty")
+	refused(t, migrate+standalone, "already left")
 	refused(t, "serve "+standalone, "has moved")
 	fixture.Start(t, &first.Server)
 	wantAll(t, first.Addr, 1)

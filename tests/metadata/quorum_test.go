@@ -53,7 +53,7 @@ func TestAStandaloneBrokerGrowsIntoAQuorum(t *testing.T) {
 	fixture.Check(t, first.Stop(fixture.Context(t)))
 
 	run(t, migrate)
-	refused(t, migrate, "not empty")
+	refused(t, migrate, "already left")
 	refused(t, "serve "+standalone, "has moved")
 	fixture.Check(t, first.Launch())
 	awaitAll := func() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -175,7 +176,7 @@ func (s *Set) Sweep(image *metadata.Image) {
 		p := image.Partition(log.ID())
 		switch {
 		case p != nil && slices.Contains(p.Replicas, s.Self().ID):
-		case p != nil && p.Leader != metadata.NoBroker && p.LeaderEpoch > log.LatestEpoch() && image.Topic(log.ID().Topic).ID == log.TopicID():
+		case p != nil && p.Leader != metadata.NoBroker && znode.Succeeds(p.LeaderEpoch, log.LatestEpoch()) && image.Topic(log.ID().Topic).ID == log.TopicID():
 			stops = append(stops, peer.Stop{ID: log.ID(), LeaderEpoch: p.LeaderEpoch, Delete: true})
 		default:
 			s.Logger.Warn("a log belongs to no partition of this broker: it is kept, and not served", "partition", log.ID(), "folder", log.Dir())

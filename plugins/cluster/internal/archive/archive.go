@@ -3,6 +3,7 @@ package archive
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -13,8 +14,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/klamm/klamm/coordination"
-	"github.com/klamm/klamm/internal/znode"
-	"github.com/klamm/klamm/kernel/metadata"
 )
 
 const (
@@ -33,29 +32,13 @@ type Archive struct {
 	Nodes []Node
 }
 
-// skippedProducerIDs is more than a cluster gives out between a backup and its use.
-const skippedProducerIDs = 1 << 40
-
-// SkipProducerIDs is for an archive that may be older than the logs. A producer that got an id for the second
-// time would have its first writes dropped as repeats.
-func (a *Archive) SkipProducerIDs() error {
-	for i, n := range a.Nodes {
-		if n.Path == znode.ProducerBlock {
-			next, err := znode.DecodeProducerBlock(n.Data)
-			a.Nodes[i].Data = znode.EncodeProducerBlock(metadata.NoBroker, next, next+skippedProducerIDs)
-			return err
-		}
-	}
-	return nil
-}
-
 // A Node is one entry.
 type Node struct {
 	Path string
 	Data []byte
 }
 
-// A line is the header, a node or the trailer. docs/coordination.md describes the file.
+// A line is the header, a node or the trailer. docs/metadata.md describes the file.
 type line struct {
 	Format  string `json:"format,omitempty"`
 	Version int    `json:"version,omitempty"`
@@ -105,7 +88,7 @@ func Decode(r io.Reader) (*Archive, error) {
 		case err != nil:
 			return nil, fmt.Errorf("line %d is damaged: %w", number, err)
 		case l.SHA256 == hex.EncodeToString(sum.Sum(nil)):
-			return a, nil
+			return a, atEnd(lines)
 		case l.SHA256 != "":
 			return nil, errors.New("its checksum is wrong, so it was changed or damaged: use another copy")
 		case coordination.ValidatePath(l.Path) != nil || known[l.Path] || !known[path.Dir(l.Path)]:
@@ -121,4 +104,14 @@ func Decode(r io.Reader) (*Archive, error) {
 		return nil, err
 	}
 	return nil, errors.New("it is cut short: use another copy")
+}
+
+// atEnd fails if more than blank lines follow: exports that were appended to one file would restore the oldest.
+func atEnd(lines *bufio.Scanner) error {
+	for lines.Scan() {
+		if len(bytes.TrimSpace(lines.Bytes())) > 0 {
+			return errors.New("it goes on after its checksum: keep each export in a file of its own")
+		}
+	}
+	return lines.Err()
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	co "github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
@@ -81,7 +82,8 @@ func TestAFileRestoresWhatLastsAndItsCounters(t *testing.T) {
 func TestAFileThatIsNotWholeIsRefused(t *testing.T) {
 	_, file := read(t, cluster(t))
 	for text, want := range map[string]string{
-		"": "cut short", "broker.id=1\n": "not written by",
+		string(file) + string(file): "file of its own",
+		"":                          "cut short", "broker.id=1\n": "not written by",
 		string(file[:bytes.LastIndex(file, []byte(`{"sha`))]):          "cut short",
 		strings.Replace(string(file), "first", "fir5t", 1):             "checksum",
 		strings.Replace(string(file), `"version":1`, `"version":2`, 1): "newer Klamm",
@@ -113,12 +115,12 @@ func TestAMigrationThatBreaksOffLeavesOneClusterAtMostAndCanBeRunAgain(t *testin
 		want, _ := read(t, from)
 		broken := to
 		broken.Session = failing{to, &left}
-		_, _, err := archive.Migrate(t.Context(), failing{from, &left}, broken)
+		_, err := archive.Migrate(t.Context(), failing{from, &left}, broken)
 		if startable(t, to) != (err == nil) {
 			t.Fatalf("after %d commits and %v, the target is in the wrong state", commits, err)
 		}
 		if err != nil {
-			_, _, err := archive.Migrate(t.Context(), from, to)
+			_, err := archive.Migrate(t.Context(), from, to)
 			check(t, err)
 		}
 		if got, _ := read(t, to); !reflect.DeepEqual(got, want) || startable(t, from) {
@@ -130,11 +132,53 @@ func TestAMigrationThatBreaksOffLeavesOneClusterAtMostAndCanBeRunAgain(t *testin
 	}
 }
 
+func TestASealedSourceCompletesNoOtherTarget(t *testing.T) {
+	from, abandoned, to, left := cluster(t), empty(t), empty(t), 1
+	broken := abandoned
+	broken.Session = failing{abandoned, &left}
+	if _, err := archive.Migrate(t.Context(), from, broken); err == nil {
+		t.Fatal("the migration did not break off")
+	}
+	_, err := archive.Migrate(t.Context(), from, to)
+	check(t, err)
+	for _, other := range []archive.Target{empty(t), abandoned} {
+		if _, err := archive.Migrate(t.Context(), from, other); !strings.Contains(fmt.Sprint(err), "already left") || startable(t, other) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestARestorePassesTheNumbersThatTheLogsMayHold(t *testing.T) {
+	restore := func(now time.Time) (nextProducer int64, state znode.Leadership) {
+		a := archive.Archive{Nodes: []archive.Node{
+			{Path: znode.ProducerBlock, Data: znode.EncodeProducerBlock(1, 0, 999)},
+			{Path: "/brokers/topics/t/partitions/0/state", Data: []byte(`{"leader":2,"leader_epoch":7,"isr":[2,1]}`)},
+		}}
+		check(t, a.SkipAhead(now))
+		nextProducer, err := znode.DecodeProducerBlock(a.Nodes[0].Data)
+		check(t, err)
+		state, err = znode.DecodeState(co.Node{Data: a.Nodes[1].Data})
+		check(t, err)
+		return nextProducer, state
+	}
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	first, state := restore(now)
+	if second, _ := restore(now.Add(time.Hour)); first < 1e9 || second < first+1e9 {
+		t.Errorf("producer ids start at %d, and after a second import of the file at %d", first, second)
+	}
+	if state.LeaderEpoch < 1e6 || state.Leader != 2 || len(state.ISR) != 2 {
+		t.Errorf("the partition is %+v", state)
+	}
+	if znode.Succeeds(state.LeaderEpoch+100, 9) || !znode.Succeeds(state.LeaderEpoch+1, state.LeaderEpoch) || !znode.Succeeds(0, -1) {
+		t.Error("a restored partition must supersede the logs that were written since the restore, and no others")
+	}
+}
+
 func TestARunningClusterIsNotMigrated(t *testing.T) {
 	from, to := cluster(t), empty(t)
 	_, err := from.Commit(t.Context(), co.CreateEphemeral(znode.Broker(3), nil))
 	check(t, err)
-	if _, _, err := archive.Migrate(t.Context(), from, to); err == nil || !strings.Contains(err.Error(), "[3] are registered") || !startable(t, from) {
+	if _, err := archive.Migrate(t.Context(), from, to); err == nil || !strings.Contains(err.Error(), "[3] are registered") || !startable(t, from) {
 		t.Errorf("got %v", err)
 	}
 }

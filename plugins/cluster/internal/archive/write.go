@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"path"
@@ -23,7 +24,7 @@ type Target struct {
 
 // Import fills an empty tree. No broker can start on it until all is there.
 func Import(ctx context.Context, a *Archive, to Target) error {
-	seal, err := to.fill(ctx, a)
+	seal, err := to.fill(ctx, a, "")
 	if err != nil {
 		return err
 	}
@@ -31,42 +32,72 @@ func Import(ctx context.Context, a *Archive, to Target) error {
 }
 
 // Migrate moves a stopped cluster's tree, and seals the source so that no broker starts on it again.
-// At no moment can brokers start on both.
-func Migrate(ctx context.Context, from coordination.Session, to Target) (a *Archive, movedBefore bool, err error) {
-	if a, movedBefore, err = readStopped(ctx, from); err != nil {
-		return nil, false, err
-	}
-	seal, err := to.fill(ctx, a)
+// At no moment can brokers start on two trees: a sealed source only finishes the migration that sealed it.
+func Migrate(ctx context.Context, from coordination.Session, to Target) (*Archive, error) {
+	a, err := readStopped(ctx, from)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	if _, err := from.Commit(ctx, coordination.Set(znode.ClusterID, (&znode.Seal{Cluster: a.Cluster, Moved: true}).Encode(), coordination.AnyVersion)); err != nil {
-		return nil, false, fmt.Errorf("seal the source: %w", err)
+	left, version, err := readSeal(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	migration := rand.Text()
+	if left.Moved {
+		begun, _, err := readSeal(ctx, to)
+		if err != nil {
+			return nil, err
+		}
+		if migration = left.Migration; begun != (znode.Seal{Cluster: a.Cluster, Migration: migration}) {
+			return nil, errors.New("the cluster has already left the source, so nothing was changed: migrate from the store that it is in now; if that is lost, export the source and import the file")
+		}
+	}
+	seal, err := to.fill(ctx, a, migration)
+	if err != nil {
+		return nil, err
+	}
+	left = znode.Seal{Cluster: a.Cluster, Moved: true, Migration: migration}
+	if _, err := from.Commit(ctx, coordination.Set(znode.ClusterID, left.Encode(), version)); err != nil {
+		return nil, fmt.Errorf("seal the source: %w", err)
 	}
 	// A broker may have started while the copy was made.
-	again, _, err := readStopped(ctx, from)
+	again, err := readStopped(ctx, from)
 	if err == nil && !reflect.DeepEqual(a, again) {
 		err = errors.New("the source changed while it was copied")
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("%w; both stores are sealed until you run this again", err)
+		return nil, fmt.Errorf("%w; both stores are sealed until you run this again", err)
 	}
-	return a, movedBefore, to.unseal(ctx, a, seal)
+	return a, to.unseal(ctx, a, seal)
 }
 
-func readStopped(ctx context.Context, s coordination.Session) (*Archive, bool, error) {
+func readStopped(ctx context.Context, s coordination.Session) (*Archive, error) {
 	live, err := s.Children(ctx, znode.Brokers)
 	if len(live) > 0 {
-		return nil, false, fmt.Errorf("the brokers %v are registered: stop them, and after a crash wait for their sessions to end", live)
+		return nil, fmt.Errorf("the brokers %v are registered: stop them, and after a crash wait for their sessions to end", live)
 	} else if err != nil && !errors.Is(err, coordination.ErrNoNode) {
-		return nil, false, err
+		return nil, err
 	}
-	return Read(ctx, s)
+	a, _, err := Read(ctx, s)
+	return a, err
+}
+
+// readSeal returns a tree's seal, which is zero if it has none, and the version of the node for it.
+func readSeal(ctx context.Context, s coordination.Session) (seal znode.Seal, version int32, _ error) {
+	id, err := s.Get(ctx, znode.ClusterID)
+	if err != nil && !errors.Is(err, coordination.ErrNoNode) {
+		return seal, 0, err
+	}
+	_, err = znode.DecodeClusterID(id.Data)
+	if found, ok := errors.AsType[*znode.Seal](err); ok {
+		seal = *found
+	}
+	return seal, id.Version, nil
 }
 
 // fill writes all but the cluster's id. It returns a check that fails if another import has taken over.
-func (t Target) fill(ctx context.Context, a *Archive) (seal coordination.Op, err error) {
-	if seal, err = t.claim(ctx, a.Cluster); err != nil {
+func (t Target) fill(ctx context.Context, a *Archive, migration string) (seal coordination.Op, err error) {
+	if seal, err = t.claim(ctx, znode.Seal{Cluster: a.Cluster, Migration: migration}); err != nil {
 		return seal, err
 	}
 	var ops []coordination.Op
@@ -86,8 +117,8 @@ func (t Target) fill(ctx context.Context, a *Archive) (seal coordination.Op, err
 }
 
 // claim seals a tree that is empty, or holds only an unfinished import of the same cluster, which it clears.
-func (t Target) claim(ctx context.Context, cluster string) (seal coordination.Op, _ error) {
-	content := (&znode.Seal{Cluster: cluster}).Encode()
+func (t Target) claim(ctx context.Context, own znode.Seal) (seal coordination.Op, _ error) {
+	content := own.Encode()
 	paths, err := walk(ctx, t)
 	if err != nil {
 		return seal, err
@@ -96,14 +127,14 @@ func (t Target) claim(ctx context.Context, cluster string) (seal coordination.Op
 		_, err := t.Commit(ctx, coordination.Create(path.Dir(znode.ClusterID), nil), coordination.Create(znode.ClusterID, content))
 		return coordination.Check(znode.ClusterID, 0), err
 	}
-	id, err := t.Get(ctx, znode.ClusterID)
-	if err != nil && !errors.Is(err, coordination.ErrNoNode) {
+	found, version, err := readSeal(ctx, t)
+	if err != nil {
 		return seal, err
 	}
-	if !slices.Equal(id.Data, content) {
+	if found.Cluster != own.Cluster || found.Moved {
 		return seal, fmt.Errorf("the target is not empty (it has %d nodes, such as %.100q), so nothing was changed: choose an empty chroot, prefix or folder", len(paths), paths[0])
 	}
-	if _, err := t.Commit(ctx, coordination.Set(znode.ClusterID, content, id.Version)); err != nil {
+	if _, err := t.Commit(ctx, coordination.Set(znode.ClusterID, content, version)); err != nil {
 		return seal, err
 	}
 	var ops []coordination.Op
@@ -112,7 +143,7 @@ func (t Target) claim(ctx context.Context, cluster string) (seal coordination.Op
 			ops = append(ops, coordination.Delete(p, coordination.AnyVersion))
 		}
 	}
-	seal = coordination.Check(znode.ClusterID, id.Version+1)
+	seal = coordination.Check(znode.ClusterID, version+1)
 	return seal, t.commit(ctx, seal, ops, func(int, int) {})
 }
 
