@@ -40,6 +40,7 @@ func TestEachResetStrategy(t *testing.T) {
 	} {
 		r.fails(reset+"--execute "+flags, want)
 	}
+	r.fails("consumer-groups --reset-offsets --all-groups --execute --from-file "+r.file("new,t,0,3\ng,t,0,4"), `"new" of the file does not exist`, "g t 0 4")
 }
 
 func TestAGroupIsChangedOnlyOnceItsMembersHaveLeft(t *testing.T) {
@@ -87,5 +88,10 @@ func TestOffsetsInZooKeeperAreShownAndImported(t *testing.T) {
 	r.ok("consumer-groups --describe --group old", "old t 0 6 10 4")
 	r.ok("consumer-groups --reset-offsets --group old --all-topics --shift-by 2 --execute")
 	r.ok(command+"--import-offsets --group old --execute", "stays at 8")
+	r.ok("consumer-groups --describe --group old", "old t 0 8 10 2")
+
+	_, err = session.Commit(t.Context(), coordination.Set("/consumers/old/offsets/t/0", []byte("99"), coordination.AnyVersion))
+	r.check(err)
+	r.ok(command+"--import-offsets --group old --execute", "stays at 8 .* beyond the end")
 	r.ok("consumer-groups --describe --group old", "old t 0 8 10 2")
 }

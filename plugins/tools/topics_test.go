@@ -50,7 +50,16 @@ func TestADotInTheNameOfATopicToDeleteIsNoWildcard(t *testing.T) {
 	r.ok("topics --create --topic a.b")
 	r.prints("topics --list --topic a.b", "a-b\na.b\n")
 	r.ok("topics --delete --topic a.b,other")
+	r.fails("topics --delete --topic other|a.b", "does not exist")
 	r.prints("topics --list", "a-b\n")
+}
+
+func TestAPatternChangesNoInternalTopic(t *testing.T) {
+	r := withRecords(t)
+	r.ok("consumer-groups --reset-offsets --group g --topic t --to-latest --execute")
+	r.prints("topics --alter --topic .* --config cleanup.policy=delete", "Updated config for topic t.\n")
+	r.prints("topics --alter --topic __consumer_offsets --config segment.ms=86400000", "Updated config for topic __consumer_offsets.\n")
+	r.ok("topics --delete --topic .*", "__consumer_offsets is left alone")
 }
 
 func TestHandlersWarningsAreShown(t *testing.T) {

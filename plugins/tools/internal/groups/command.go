@@ -27,6 +27,8 @@ type options struct {
 	offset, shift            int64
 	datetime, duration       string
 	expression               string
+	// inFile are the groups of --from-file, once that is read.
+	inFile []string
 }
 
 // New returns the command.

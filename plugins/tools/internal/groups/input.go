@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +26,7 @@ func (o *options) fromFile(s *tool.Session) (strategy, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--from-file: %w", err)
 	}
+	o.inFile = slices.Sorted(maps.Keys(plans))
 	return func(ctx context.Context, group string, _ map[tool.Partition]commit) (targets, error) {
 		if plans[group] == nil && len(o.groups) > 0 {
 			return nil, errors.New("the file has no line for it")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -28,6 +29,11 @@ func (o *options) reset(ctx context.Context, s *tool.Session) error {
 		names, err := o.named(ctx, s)
 		if err != nil {
 			return err
+		}
+		for _, name := range o.inFile {
+			if len(o.groups) == 0 && !slices.Contains(names, name) {
+				s.Fail(fmt.Errorf("group %q of the file does not exist, so --all-groups leaves it out; --group makes it", name))
+			}
 		}
 		return o.apply(ctx, s, names, plan)
 	})

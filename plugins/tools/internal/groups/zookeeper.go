@@ -209,5 +209,13 @@ func importable(ctx context.Context, s *tool.Session, g *group, commits map[tool
 			wanted[r.Partition] = *r.Offset
 		}
 	}
-	return clamp(ctx, s, wanted)
+	within, err := clamp(ctx, s, wanted)
+	for _, p := range tool.Sorted(within) {
+		// The end has moved on since an earlier import, and to follow it would skip records.
+		if own, committed := commits[p]; committed && within[p] < wanted[p] {
+			s.Notef("Group %s stays at %d in %s, since ZooKeeper's offset lies beyond the end.", human.Text(g.Name), own.offset, p)
+			delete(within, p)
+		}
+	}
+	return within, err
 }

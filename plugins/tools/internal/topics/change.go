@@ -120,7 +120,7 @@ func (o *options) alter(ctx context.Context, s *tool.Session) error {
 		return errors.New("--replica-assignment must list all of --partitions, the old ones too; klamm reassign-partitions moves replicas")
 	}
 	return s.Connect(ctx, func(ctx context.Context) error {
-		cluster, names, err := o.findSome(ctx, s, o.strictly())
+		cluster, names, err := o.findStrictly(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -168,7 +168,7 @@ func grow(ctx context.Context, s *tool.Session, topic string, count int32, added
 
 func (o *options) delete(ctx context.Context, s *tool.Session) error {
 	return s.Connect(ctx, func(ctx context.Context) error {
-		_, names, err := o.findSome(ctx, s, o.strictly())
+		_, names, err := o.findStrictly(ctx, s)
 		if err != nil {
 			return err
 		}

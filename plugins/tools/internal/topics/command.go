@@ -113,16 +113,25 @@ func (o *options) findSome(ctx context.Context, s *tool.Session, expression stri
 	return c, names, err
 }
 
-// strictly returns --topic for an action that can't be undone. In what could be a topic's name, a dot
-// is then a dot: Kafka's script would delete "a-b" along with "a.b".
-func (o *options) strictly() string {
-	names := strings.Split(o.topic, ",")
-	for i, name := range names {
-		if !strings.ContainsAny(name, `\+*?()|[]{}^$`) {
-			names[i] = regexp.QuoteMeta(name)
+// findStrictly is findSome for an action that can't be undone. In what could be a topic's name, a dot is then a dot:
+// Kafka's script would delete "a-b" along with "a.b". An internal topic is found only by its name.
+func (o *options) findStrictly(ctx context.Context, s *tool.Session) (*tool.Cluster, []string, error) {
+	var named []string
+	expression := regexp.MustCompile(`[^,|]+`).ReplaceAllStringFunc(o.topic, func(word string) string {
+		if strings.ContainsAny(word, `\+*?()[]{}^$`) {
+			return word
 		}
-	}
-	return strings.Join(names, ",")
+		named = append(named, strings.Trim(word, ` "'`))
+		return regexp.QuoteMeta(word)
+	})
+	c, names, err := o.findSome(ctx, s, expression)
+	return c, slices.DeleteFunc(names, func(name string) bool {
+		spared := c.Topics[name].IsInternal && !slices.Contains(named, name)
+		if spared {
+			s.Notef("Warning: the internal topic %s is left alone, since only a pattern matches it.", name)
+		}
+		return spared
+	}), err
 }
 
 func (o *options) list(ctx context.Context, s *tool.Session) error {
