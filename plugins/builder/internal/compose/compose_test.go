@@ -61,6 +61,7 @@ func TestAMistakeIsNamedWithItsFix(t *testing.T) {
 	t.Setenv("GOPROXY", "off")
 	for want, r := range map[string]Recipe{
 		"did you mean console?":          {Source: checkout, Without: []string{"consol"}},
+		`no module "all"`:                {Source: checkout, With: []string{"all"}},
 		"both with and without":          {Source: checkout, With: []string{"ttl"}, Without: []string{"ttl"}},
 		"write an import path":           {Source: checkout, With: []string{"./acme"}},
 		"not Klamm's source":             {Source: acme},

@@ -68,8 +68,8 @@ func (r Recipe) choose(standard []part) (kept []part, extras []extra, _ error) {
 		}
 		extras = append(extras, e)
 	}
-	for _, name := range slices.Concat(with, r.Without) {
-		if name != "all" && !slices.ContainsFunc(standard, func(p part) bool { return p.is(name) }) {
+	for i, name := range slices.Concat(with, r.Without) {
+		if (name != "all" || i < len(with)) && !slices.ContainsFunc(standard, func(p part) bool { return p.is(name) }) {
 			return nil, nil, fmt.Errorf("the standard build has no module %.100q%s (it has %s)", name, suggest.Hint(name, slices.Values(names)), strings.Join(names, ", "))
 		}
 	}
