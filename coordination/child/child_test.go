@@ -123,7 +123,9 @@ func TestFalseResultIsAnUnknownOutcomeAndCostsTheProcess(t *testing.T) {
 
 func TestFrozenChildIsInDoubtAndRecovers(t *testing.T) {
 	t.Parallel()
-	b := start(t, config(t, nil))
+	c := config(t, nil)
+	c.DoubtAfter = time.Second
+	b := start(t, c)
 	s := connect(t, b)
 	signal(t, b, syscall.SIGSTOP)
 	awaitState(t, s, co.InDoubt)

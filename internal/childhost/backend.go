@@ -22,9 +22,8 @@ import (
 const (
 	// DefaultTimeout is that of a ZooKeeper session.
 	DefaultTimeout = 18 * time.Second
-	// doubtBeats is the silence that puts a session in doubt: 2 s, or a third of a short timeout.
+	// doubtBeats is the silence that puts a session in doubt.
 	doubtBeats = 4
-	maxBeat    = 500 * time.Millisecond
 	// A commit within these fits a message, however much JSON makes of it.
 	maxOps, maxBytes = 10_000, 4 << 20
 )
@@ -37,7 +36,9 @@ type Config struct {
 	Settings  map[string]string
 	// Timeout is how long either end waits for a silent other. It must be 12 ms or more.
 	Timeout time.Duration
-	Logger  *slog.Logger
+	// DoubtAfter is the silence that puts a session in doubt. It defaults to a third of Timeout.
+	DoubtAfter time.Duration
+	Logger     *slog.Logger
 }
 
 // A Backend is a [coordination.Backend] whose sessions all live in one process.
@@ -55,7 +56,7 @@ func Start(ctx context.Context, c Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	beat := min(c.Timeout/(3*doubtBeats), maxBeat)
+	beat := cmp.Or(c.DoubtAfter, c.Timeout/3) / doubtBeats
 	b := &Backend{name: filepath.Base(path), open: childwire.Open{Settings: c.Settings, BeatMillis: beat.Milliseconds(), MaxSilentBeats: int(c.Timeout / beat)}}
 	b.logger = c.Logger.With("backend", b.name)
 	b.supervisor, err = supervisor.Start(ctx, supervisor.Config{

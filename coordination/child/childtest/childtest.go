@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/coordinationtest"
@@ -18,7 +19,7 @@ import (
 // the test's output, and it ends with the test at the latest.
 func Start(t testing.TB, executable string, settings map[string]string) coordination.Backend {
 	t.Helper()
-	b, err := start(t.Context(), t, executable, settings)
+	b, err := start(t.Context(), t, executable, settings, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -26,9 +27,10 @@ func Start(t testing.TB, executable string, settings map[string]string) coordina
 	return b
 }
 
-func start(ctx context.Context, t testing.TB, executable string, settings map[string]string) (*childhost.Backend, error) {
+func start(ctx context.Context, t testing.TB, executable string, settings map[string]string, doubtAfter time.Duration) (*childhost.Backend, error) {
 	return childhost.Start(ctx, childhost.Config{
-		Path: executable, Settings: settings, Timeout: childhost.DefaultTimeout, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Path: executable, Settings: settings, Timeout: childhost.DefaultTimeout, DoubtAfter: doubtAfter,
+		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 }
 
@@ -66,7 +68,7 @@ type fleet struct {
 }
 
 func (f *fleet) Connect(ctx context.Context) (coordination.Session, error) {
-	b, err := start(ctx, f.t, f.executable, f.settings)
+	b, err := start(ctx, f.t, f.executable, f.settings, 2*time.Second)
 	if err != nil {
 		return nil, err
 	}
