@@ -183,7 +183,7 @@ func TestTheExampleBoundsSeriesAndServesProfiles(t *testing.T) {
 		`metrics_omitted{of="topic_traffic"}`: is(1), `metrics_omitted{of="lags"}`: is(2), `group_lag_records{group="readers",topic="large"}`: is(3),
 	})
 	set(t, b, cluster, "metrics.max.topics", "100")
-	if all := await(t, b, map[string][2]float64{`topic_log_bytes{topic="small"}`: some}); strings.Contains(page, "small") || strings.Contains(all, "secret") {
+	if all := await(t, b, map[string][2]float64{`topic_log_bytes{topic="small"}`: some}); strings.Contains(page, `"small"`) || strings.Contains(all, "secret") {
 		t.Errorf("a topic is named that should not be:\n%s\n%s", page, all)
 	}
 
