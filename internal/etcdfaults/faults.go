@@ -2,6 +2,7 @@
 package etcdfaults
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -81,7 +82,7 @@ type tapped struct {
 
 func (c tapped) Write(p []byte) (int, error) {
 	c.with(func() {
-		if c.doomed != nil && strings.Contains(string(p), string(c.doomed)) {
+		if c.doomed != nil && bytes.Contains(p, c.doomed) {
 			c.doomed, c.losing = nil, true
 		}
 	})

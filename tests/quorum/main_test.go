@@ -4,6 +4,7 @@ package quorum
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -16,7 +17,10 @@ import (
 	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
-func TestMain(m *testing.M) { fixture.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "5") // These tests mostly wait for elections and sessions. A flag that is given still wins.
+	fixture.Main(m)
+}
 
 type cluster struct {
 	t        *testing.T

@@ -123,7 +123,8 @@ func TestAMessageForAFormerSeatDoesNotStopItsSender(t *testing.T) {
 	request.Header.Set("X-Server-From", "9")
 	request.Header.Set("X-Server-Version", version.Version)
 	request.Header.Set("X-Etcd-Cluster-ID", n.Link.Survey(t.Context(), n.Seeds)[0].Quorum)
-	response := must(http.DefaultClient.Do(request))(t)
+	response, err := http.DefaultClient.Do(request)
+	must(0, err)(t)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusInternalServerError {
 		t.Errorf("got %s", response.Status)
