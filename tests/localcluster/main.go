@@ -53,7 +53,12 @@ func run(ctx context.Context, out io.Writer, settings []string) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, stopAll(slices.Concat(store, brokers))) }()
+	defer func() {
+		err = errors.Join(err, stopAll(brokers))
+		for _, server := range store {
+			server.Kill() // Its data goes anyway, and etcd has no clean exit status.
+		}
+	}()
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, servers := range [][]*process.Server{store, brokers} {
