@@ -8,6 +8,7 @@ import (
 	"iter"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/klamm/klamm/internal/configtype"
@@ -137,11 +138,19 @@ func Dynamic() []Setting {
 	}
 }
 
-var version = regexp.MustCompile(`^(0\.\d+|[1-9])\.\d+(\.\d+)*(-IV\d)?$`)
+var version = regexp.MustCompile(`^(0\.(8\.[0-2]|9\.0|10\.[0-2]|11\.0)|1\.[01]|2\.[0-8]|[34]\.\d)(\.\d+)*(-IV\d)?$`)
 
 func checkVersion(value string) error {
 	if !version.MatchString(value) {
 		return errors.New("it must be a version of Kafka, such as 3.0")
+	}
+	return nil
+}
+
+// CheckGzipLevel refuses the one level in the range that Kafka does, which would not start with a topic that has it.
+func CheckGzipLevel(value string) error {
+	if level, err := strconv.Atoi(value); err == nil && level == 0 {
+		return errors.New("it must be 1 to 9, or -1; for no compression, set compression.type=uncompressed")
 	}
 	return nil
 }

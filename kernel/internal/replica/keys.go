@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/klamm/klamm/internal/kafkakeys"
 	"github.com/klamm/klamm/internal/producecheck"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
@@ -47,7 +48,7 @@ var (
 	compression = config.String("compression.type", "producer", "The codec that batches are stored in. With producer, each stays as it came.",
 		config.Topic("compression.type"), config.OneOf("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"))
 	gzipLevel = config.Int("compression.gzip.level", -1, "The level for compression.type=gzip; -1 is the codec's default.",
-		config.Topic("compression.gzip.level"), config.Between(-1, 9))
+		config.Topic("compression.gzip.level"), config.Between(-1, 9), config.Check(kafkakeys.CheckGzipLevel))
 	lz4Level = config.Int("compression.lz4.level", 9, "The level for compression.type=lz4.",
 		config.Topic("compression.lz4.level"), config.Between(1, 17))
 	zstdLevel = config.Int("compression.zstd.level", 3, "The level for compression.type=zstd.",
