@@ -52,12 +52,12 @@ func (s *survey) rehearse(ctx context.Context) {
 	if err == nil {
 		err = s.startOn(ctx, dirs, &heard)
 	}
-	real := strings.NewReplacer(renames...)
+	asInUse := strings.NewReplacer(renames...)
 	if !errors.Is(err, errRehearsed) && ctx.Err() == nil {
-		s.block("", real.Replace(err.Error()), "")
+		s.block("", asInUse.Replace(err.Error()), "")
 	}
 	for _, remark := range heard.take() {
-		s.remarks = append(s.remarks, real.Replace(remark))
+		s.remarks = append(s.remarks, asInUse.Replace(remark))
 	}
 }
 
