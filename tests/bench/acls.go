@@ -15,7 +15,7 @@ const otherACLs = 10_000
 
 // costOfACLs runs a load in turn on a broker without an authorizer, and on one with many ACLs where the client is
 // no super user. Neither syncs, which would hide the cost.
-func costOfACLs(work string, l load) func(context.Context, *trial) error {
+func costOfACLs(work string, l load) step {
 	return func(ctx context.Context, t *trial) error {
 		var pair [2]*cluster
 		for i, settings := range [][]string{nil, {"authorizer.class.name=" + realkafka.StandardAuthorizer, "allow.everyone.if.no.acl.found=true"}} {
@@ -50,7 +50,7 @@ func costOfACLs(work string, l load) func(context.Context, *trial) error {
 					return err
 				}
 				rates[i] = float64(r.requests) / r.elapsed.Seconds()
-				t.recordRound(work+[]string{": no authorizer", ": 10,000 ACLs"}[i], bar{}, r)
+				t.recordRound(work+[]string{": no authorizer", ": 10,000 ACLs"}[i], goals{}, r)
 			}
 			t.record(measure{work: work + ": cost of ACLs", unit: "% of throughput", bar: under(3)}, 100*(1-rates[1]/rates[0]))
 		}

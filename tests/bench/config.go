@@ -20,7 +20,7 @@ const (
 
 // changeConfig times a change of max.message.bytes, from sending it until a producer is refused, or accepted again. In a
 // cluster the broker that is asked, the controller and the partition's leader all differ.
-func changeConfig(work string) func(context.Context, *trial) error {
+func changeConfig(work string) step {
 	return func(ctx context.Context, t *trial) error {
 		ctx, hangUp := context.WithCancel(ctx)
 		defer hangUp()
@@ -38,7 +38,7 @@ func changeConfig(work string) func(context.Context, *trial) error {
 		if err := errors.Join(errProducer, errAdmin); err != nil {
 			return err
 		}
-		probe := encode(tp.produceRequest(1, newBatch(1, 1000), leader-1))
+		probe := encode(tp.produceRequest(acksLeader, newBatch(1, 1000), leader-1))
 
 		// The first half warms up.
 		counted := t.rounds * changesPerRound
@@ -83,16 +83,7 @@ func produceUntil(c *conn, frame []byte, want error) error {
 
 // setForAllBrokers returns once every broker shows the value.
 func (c *cluster) setForAllBrokers(ctx context.Context, key, value string) error {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	admin, err := dial(ctx, c.anyAddr())
-	if err != nil {
-		return err
-	}
-	if _, err := admin.Write(encode(alterRequest(kmsg.ConfigResourceTypeBroker, "", key, value))); err != nil {
-		return err
-	}
-	if err := receiveAltered(admin); err != nil {
+	if err := c.alter(ctx, kmsg.ConfigResourceTypeBroker, "", key, value); err != nil {
 		return err
 	}
 	return c.onEach(ctx, func(b *process.Broker) error {
@@ -111,6 +102,23 @@ func (c *cluster) setForAllBrokers(ctx context.Context, key, value string) error
 		}
 		return fmt.Errorf("%s does not show %s=%s", b.Name, key, value)
 	})
+}
+
+func (tp *topic) set(ctx context.Context, key, value string) error {
+	return tp.alter(ctx, kmsg.ConfigResourceTypeTopic, tp.name, key, value)
+}
+
+func (c *cluster) alter(ctx context.Context, kind kmsg.ConfigResourceType, name, key, value string) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	admin, err := dial(ctx, c.anyAddr())
+	if err != nil {
+		return err
+	}
+	if _, err := admin.Write(encode(alterRequest(kind, name, key, value))); err != nil {
+		return err
+	}
+	return receiveAltered(admin)
 }
 
 func alterRequest(kind kmsg.ConfigResourceType, name, key, value string) kmsg.Request {

@@ -91,23 +91,38 @@ func (r *reader) loop(more func() bool) error {
 }
 
 func (r *reader) fetch() error {
-	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = r.partition, r.offset, fetchBytes
-	request := kmsg.NewPtrFetchRequest()
-	request.Version, request.MaxWaitMillis, request.MinBytes, request.MaxBytes = fetchVersion, 500, 1, fetchBytes
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: r.topic.name, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-
-	response := &kmsg.FetchResponse{Version: fetchVersion}
-	if err := r.exchange(encode(request), response); err != nil {
+	if _, err := r.Write(r.topic.fetchFrame(r.partition, r.offset)); err != nil {
 		return err
 	}
-	if response.ErrorCode != 0 || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return wrongAnswer(response)
+	answer, err := r.receiveFetched()
+	if err == nil {
+		err = r.take(answer)
 	}
-	if err := r.take(&response.Topics[0].Partitions[0]); err != nil {
+	if err != nil {
 		return fmt.Errorf("read %s-%d at offset %d: %w", r.topic.name, r.partition, r.offset, err)
 	}
 	return nil
+}
+
+func (tp *topic) fetchFrame(partition int32, offset int64) []byte {
+	wanted := kmsg.NewFetchRequestTopicPartition()
+	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, offset, fetchBytes
+	request := kmsg.NewPtrFetchRequest()
+	request.Version, request.MaxWaitMillis, request.MinBytes, request.MaxBytes = fetchVersion, 5000, 1, fetchBytes
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: tp.name, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	return encode(request)
+}
+
+// receiveFetched reads the answer to a fetchFrame.
+func (c *conn) receiveFetched() (*kmsg.FetchResponseTopicPartition, error) {
+	response := &kmsg.FetchResponse{Version: fetchVersion}
+	if err := c.receive(response); err != nil {
+		return nil, err
+	}
+	if response.ErrorCode != 0 || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return nil, wrongAnswer(response)
+	}
+	return &response.Topics[0].Partitions[0], nil
 }
 
 // take checks the whole batches of an answer, and moves past them. The last batch may be cut short.

@@ -46,7 +46,7 @@ func (p plan) contenders(ctx context.Context, dir string) ([]contender, error) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, klammContender(binary))
+		all = append(all, klammContender(binary, p.store))
 	}
 	if p.only != "klamm" {
 		release, err := realkafka.Install(ctx, realkafka.V4)
@@ -58,7 +58,7 @@ func (p plan) contenders(ctx context.Context, dir string) ([]contender, error) {
 	return all, nil
 }
 
-func klammContender(binary realklamm.Klamm) contender {
+func klammContender(binary realklamm.Klamm, store string) contender {
 	return contender{
 		name:    klamm,
 		syncKey: "log.sync.sole.replica", syncOn: "true", syncOff: "false", syncsByDefault: true,
@@ -66,11 +66,14 @@ func klammContender(binary realklamm.Klamm) contender {
 			return process.Command(ctx, string(binary), append([]string{name}, args...)...)
 		},
 		prepare: func(ctx context.Context, dir string, size int) (*cluster, error) {
-			if size > 1 {
+			switch {
+			case size == 1:
+				broker, err := binary.NewStandalone(dir)
+				return &cluster{brokers: []*process.Broker{broker}}, err
+			case store == "zookeeper":
 				return klammOnZooKeeper(ctx, binary, dir, size)
 			}
-			broker, err := binary.NewStandalone(dir)
-			return &cluster{brokers: []*process.Broker{broker}}, err
+			return klammOnQuorum(binary, dir, size)
 		},
 		controller: func(ctx context.Context, addr string) (int32, error) {
 			metadata, err := describe(ctx, addr)
@@ -80,6 +83,15 @@ func klammContender(binary realklamm.Klamm) contender {
 			return metadata.ControllerID, nil
 		},
 	}
+}
+
+func klammOnQuorum(binary realklamm.Klamm, dir string, size int) (*cluster, error) {
+	quorum, err := realklamm.NewQuorum(size)
+	c := &cluster{brokers: make([]*process.Broker, size)}
+	for i := 0; i < size && err == nil; i++ {
+		c.brokers[i], err = binary.NewQuorumBroker(dir, i+1, quorum)
+	}
+	return c, err
 }
 
 func klammOnZooKeeper(ctx context.Context, binary realklamm.Klamm, dir string, size int) (*cluster, error) {

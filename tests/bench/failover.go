@@ -15,13 +15,13 @@ import (
 
 // loseBrokers kills and stops the controller and another broker, each of which leads a third of the partitions. After each
 // loss it brings the broker back, and checks that no partition has lost an acknowledged offset.
-func loseBrokers(partitions int, failover bar) func(context.Context, *trial) error {
+func loseBrokers(partitions int, failover bar) step {
 	return func(ctx context.Context, t *trial) error {
 		tp, err := t.createTopic(ctx, partitions)
 		if err != nil {
 			return err
 		}
-		w := &sweeper{topic: tp, batch: newBatch(1, 100), floors: make([]int64, partitions)}
+		w := newSweeper(tp)
 		for range t.fewRounds() {
 			for _, l := range []loss{
 				{what: "kill -9 of the controller", crash: true, controller: true, bar: failover},
@@ -100,6 +100,10 @@ type sweeper struct {
 	*topic
 	batch  []byte
 	floors []int64 // By partition, the offset after the last acknowledged record.
+}
+
+func newSweeper(tp *topic) *sweeper {
+	return &sweeper{topic: tp, batch: newBatch(1, 100), floors: make([]int64, tp.partitions)}
 }
 
 // writeToAll returns once every partition has acknowledged one more record, with acks=all.

@@ -21,41 +21,49 @@ type round struct {
 	unit         string // What requests counts, if not requests.
 	bytes        int64  // Of record batches; 0 if the load is judged by its requests.
 	elapsed, cpu time.Duration
-	compiling    time.Duration // The part of cpu that went to JIT compilers.
+	compiling    time.Duration   // The part of cpu that went to JIT compilers.
+	delays       []time.Duration // Of each request, if the load is judged by them.
 }
 
-// oneWay measures a load on the brokers' defaults.
-func oneWay(work string, l load, b bar) func(context.Context, *trial) error {
+// oneWay measures a load on the brokers as they are set.
+func oneWay(work string, l load, g goals) step {
 	return func(ctx context.Context, t *trial) error {
-		return t.repeat(ctx, l, func(r round) { t.recordRound(work, b, r) })
+		return t.repeat(ctx, l, func(r round) { t.recordRound(work, g, r) })
 	}
 }
 
-// threeWays measures a load on a lone broker that syncs before each acknowledgement, and on one that doesn't. One of the
+// threeWays measures a load on a lone broker that doesn't sync before each acknowledgement, and on one that does. One of the
 // two is its default, so those rounds fill the third row too.
-func threeWays(work string, l load, b bar) func(context.Context, *trial) error {
-	return func(ctx context.Context, t *trial) error {
-		for _, syncs := range []bool{false, true} {
-			way, value := ": neither syncs", t.syncOff
-			if syncs {
-				way, value = ": both sync", t.syncOn
-			}
-			if err := t.setForAllBrokers(ctx, t.syncKey, value); err != nil {
-				return err
-			}
-			if err := t.repeat(ctx, l, func(r round) {
-				t.recordRound(work+way, b, r)
+func threeWays(work string, l load, unsynced, synced goals) step {
+	way := func(name string, syncs bool, g goals) step {
+		return syncing(syncs, func(ctx context.Context, t *trial) error {
+			return t.repeat(ctx, l, func(r round) {
+				t.recordRound(work+": "+name, g, r)
 				if syncs == t.syncsByDefault {
-					t.recordRound(work+": defaults", bar{}, r)
+					t.recordRound(work+": defaults", goals{}, r)
 				}
-			}); err != nil {
-				return err
-			}
+			})
+		})
+	}
+	return func(ctx context.Context, t *trial) error {
+		if err := way("neither syncs", false, unsynced)(ctx, t); err != nil {
+			return err
 		}
-		if t.syncsByDefault {
-			return nil
+		return way("both sync", true, synced)(ctx, t)
+	}
+}
+
+// syncing runs a step on a lone broker that syncs before each acknowledgement, or doesn't, and then restores its default.
+func syncing(syncs bool, run step) step {
+	return func(ctx context.Context, t *trial) error {
+		values := map[bool]string{true: t.syncOn, false: t.syncOff}
+		if err := t.setForAllBrokers(ctx, t.syncKey, values[syncs]); err != nil {
+			return err
 		}
-		return t.setForAllBrokers(ctx, t.syncKey, t.syncOff)
+		if err := run(ctx, t); err != nil {
+			return err
+		}
+		return t.setForAllBrokers(ctx, t.syncKey, values[t.syncsByDefault])
 	}
 }
 
@@ -96,8 +104,8 @@ func (t *trial) warm(ctx context.Context, l load) error {
 	return nil
 }
 
-func (t *trial) recordRound(work string, b bar, r round) {
-	speed, cost := measure{work: work, moreIsBetter: true, bar: b}, measure{work: work}
+func (t *trial) recordRound(work string, g goals, r round) {
+	speed, cost := measure{work: work, moreIsBetter: true, bar: g.speed}, measure{work: work, bar: g.cpu}
 	if r.bytes > 0 {
 		speed.unit, cost.unit = "MB/s", "CPU s/GiB"
 		t.record(speed, float64(r.bytes)/1e6/r.elapsed.Seconds())
@@ -119,21 +127,27 @@ func (t *trial) drive(clients []client, maxRequests int64) (round, error) {
 	var over atomic.Bool
 	more := func() bool { return !over.Load() && sent.Add(1) <= maxRequests }
 
-	compiledBefore := t.compiled()
-	cpuBefore, errBefore := t.cpu()
-	began := time.Now()
-	defer time.AfterFunc(t.roundTime, func() { over.Store(true) }).Stop()
-	var group errgroup.Group
-	for _, c := range clients {
-		group.Go(func() error { return c(more) })
-	}
-	err := group.Wait()
-	elapsed := time.Since(began)
-	cpuAfter, errAfter := t.cpu()
-
-	r := round{requests: min(sent.Load(), maxRequests), elapsed: elapsed, cpu: cpuAfter - cpuBefore, compiling: t.compiled() - compiledBefore}
-	if r.requests == 0 && err == nil {
+	r, err := t.timed(func() error {
+		defer time.AfterFunc(t.roundTime, func() { over.Store(true) }).Stop()
+		var group errgroup.Group
+		for _, c := range clients {
+			group.Go(func() error { return c(more) })
+		}
+		return group.Wait()
+	})
+	if r.requests = min(sent.Load(), maxRequests); r.requests == 0 && err == nil {
 		err = errors.New("the round was over before its first request: raise -time")
 	}
-	return r, errors.Join(err, errBefore, errAfter)
+	return r, err
+}
+
+// timed returns how long work took, and what the brokers spent meanwhile.
+func (c *cluster) timed(work func() error) (round, error) {
+	compiledBefore := c.compiled()
+	cpuBefore, errBefore := c.cpu()
+	began := time.Now()
+	err := work()
+	elapsed := time.Since(began)
+	cpuAfter, errAfter := c.cpu()
+	return round{elapsed: elapsed, cpu: cpuAfter - cpuBefore, compiling: c.compiled() - compiledBefore}, errors.Join(err, errBefore, errAfter)
 }

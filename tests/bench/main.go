@@ -21,6 +21,8 @@ import (
 type plan struct {
 	selected  *regexp.Regexp
 	only      string
+	store     string
+	chart     string
 	rounds    int
 	roundTime time.Duration
 	maxWarmUp time.Duration
@@ -48,17 +50,21 @@ func parseFlags() (plan, error) {
 		return err
 	})
 	flag.StringVar(&p.only, "only", "", "measure one `broker`: klamm or kafka")
+	flag.StringVar(&p.store, "store", "quorum", "the coordination `backend` of Klamm's three brokers: quorum or zookeeper")
+	flag.StringVar(&p.chart, "chart", "", "draw the ratios into this SVG `file`")
 	flag.IntVar(&p.rounds, "rounds", 5, "measured rounds of each load; starts and failures get three at most")
 	flag.DurationVar(&p.roundTime, "time", 1500*time.Millisecond, "the length of a round")
 	flag.DurationVar(&p.maxWarmUp, "warm", 90*time.Second, "the longest that a load may run to warm Kafka")
 	flag.BoolVar(&p.quick, "quick", false, "a smoke test: one short round of each small scenario, on Klamm unless -only says otherwise")
-	flag.BoolVar(&p.slow, "slow", false, "run the large scenarios on Kafka too, which takes many minutes")
+	flag.BoolVar(&p.slow, "slow", false, "fail over 10,000 partitions on Kafka too, which takes many minutes")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:
 		return p, fmt.Errorf("unexpected argument %q: choose scenarios with -run", flag.Arg(0))
 	case !slices.Contains([]string{"", "klamm", "kafka"}, p.only):
 		return p, fmt.Errorf("-only is klamm or kafka, not %q", p.only)
+	case p.store != "quorum" && p.store != "zookeeper":
+		return p, fmt.Errorf("-store is quorum or zookeeper, not %q", p.store)
 	case p.rounds < 1 || p.roundTime <= 0 || p.maxWarmUp <= 0:
 		return p, errors.New("-rounds, -time and -warm must be above 0")
 	}
@@ -99,6 +105,9 @@ func (p plan) run(ctx context.Context) error {
 	err = errors.Join(append(failures, context.Cause(ctx))...)
 	if len(tables) > 0 {
 		fmt.Print(report(p, tables))
+		if p.chart != "" {
+			err = errors.Join(err, os.WriteFile(p.chart, chart(tables), 0o644))
+		}
 	} else if err == nil {
 		return fmt.Errorf("nothing to run for %q: see -help", p.selected)
 	}
@@ -107,6 +116,6 @@ func (p plan) run(ctx context.Context) error {
 
 func (p plan) choose(s suite, c contender) []scenario {
 	return slices.DeleteFunc(slices.Clone(s.scenarios), func(s scenario) bool {
-		return !p.selected.MatchString(s.name) || s.klammOnly && c.name != klamm || s.large && (p.quick || c.name == kafka && !p.slow)
+		return !p.selected.MatchString(s.name) || s.klammOnly && c.name != klamm || s.large && p.quick || s.slow && c.name == kafka && !p.slow
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/internal/realklamm"
 	"github.com/klamm/klamm/internal/wasmtest"
-	"github.com/klamm/klamm/tests/internal/fixture"
 	"github.com/klamm/klamm/tests/internal/guests"
 )
 
@@ -120,7 +118,7 @@ func (t *trial) compareChecked(ctx context.Context, work string, plain producers
 		return checked.produce(ctx, t)
 	}
 	return t.repeat(ctx, pair, func(with round) {
-		t.recordRound(work, bar{}, with)
+		t.recordRound(work, goals{}, with)
 		t.record(measure{work: work, unit: "CPU s/GiB without it"}, without.cpu.Seconds()/(float64(without.bytes)/(1<<30)))
 		share := float64(with.bytes) / with.elapsed.Seconds() / (float64(without.bytes) / without.elapsed.Seconds())
 		t.record(measure{work: work, unit: "% of plain throughput", moreIsBetter: true, bar: bar{atLeast: 70}}, 100*share)
@@ -136,10 +134,7 @@ func compactInEachRuntime(ctx context.Context, t *trial) error {
 	if err := t.setForAllBrokers(ctx, "log.cleaner.backoff.ms", "3600000"); err != nil {
 		return err
 	}
-	records, work := 5_000_000, "Compact 1 GiB"
-	if t.quick {
-		records, work = records/32, "Compact 32 MiB"
-	}
+	records, work := t.compactionJob()
 	for range t.fewRounds() {
 		var compiledIn time.Duration
 		for _, runtime := range []struct{ way, policy string }{{"compiled in", "compact"}, {"as WASM", "compact-as-wasm"}, {"as a process", "compact-as-process"}} {
@@ -169,46 +164,17 @@ func (t *trial) timeCompaction(ctx context.Context, policy string, records int) 
 		return 0, 0, err
 	}
 	syscall.Sync()
-	cpuBefore, errBefore := t.cpu()
-	began := time.Now()
-	out, err := t.command(ctx, "cleanup", "run", "--roll", "--topic", tp.name)
-	took = time.Since(began)
-	cpuAfter, errAfter := t.cpu()
-	if err = errors.Join(err, errBefore, errAfter); err != nil {
+	var out []byte
+	r, err := t.timed(func() (err error) {
+		out, err = t.command(ctx, "cleanup", "run", "--roll", "--topic", tp.name)
+		return err
+	})
+	if err != nil {
 		return 0, 0, err
 	}
 	var job struct{ Removed struct{ Records int } }
 	if err := json.Unmarshal(out, &job); err != nil || job.Removed.Records != outdated {
 		return 0, 0, errors.Join(err, fmt.Errorf("%s removed other than the %d outdated records: %s", policy, outdated, out))
 	}
-	return took, cpuAfter - cpuBefore, tp.remove(ctx)
-}
-
-// fillWithVersions writes the same records each time, about ten to a key, in batches of 16 kB. It returns how many a later one outdates.
-func (tp *topic) fillWithVersions(ctx context.Context, records int) (outdated int, _ error) {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	c, err := dial(ctx, tp.anyAddr())
-	if err != nil {
-		return 0, err
-	}
-	const perBatch, acksLeader = 80, 1
-	random, seen, value := rand.New(rand.NewPCG(1, 2)), make([]bool, records/10), make([]byte, 194)
-	var encoded []byte
-	for range records / perBatch {
-		encoded = encoded[:0]
-		for i := range int32(perBatch) {
-			key := random.IntN(len(seen))
-			if seen[key] {
-				outdated++
-			}
-			seen[key] = true
-			encoded = fixture.AppendRecord(encoded, kmsg.Record{OffsetDelta: i, Key: fmt.Appendf(nil, "key-%07d", key), Value: value})
-		}
-		frame := encode(tp.produceRequest(acksLeader, fixture.BatchOf(perBatch, 0, encoded), 0))
-		if err := produceUntil(c, frame, nil); err != nil {
-			return 0, err
-		}
-	}
-	return outdated, nil
+	return r.elapsed, r.cpu, tp.remove(ctx)
 }

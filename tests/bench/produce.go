@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -15,6 +16,7 @@ import (
 const (
 	produceVersion = 11
 	acksAll        = -1
+	acksLeader     = 1
 
 	// maxRoundBytes bounds what a round puts on the disk, copies included. It stays in the page cache of a small machine.
 	maxRoundBytes = 1536 << 20
@@ -22,7 +24,8 @@ const (
 
 // producers describe clients that each send one batch to one partition, over and over, with acks=all.
 type producers struct {
-	records, valueBytes int // Of the batch.
+	records, valueBytes int  // Of the batch.
+	zstdJSON            bool // Its values are JSON documents in place of valueBytes, and it is compressed.
 	connections         int
 	partitions          int
 	inFlight            int           // Requests that a connection sends ahead of their replies.
@@ -50,24 +53,9 @@ func (p producers) produce(ctx context.Context, t *trial) (round, error) {
 func (p producers) fill(ctx context.Context, t *trial, maxBytes int) (*filledTopic, round, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	empty, err := t.createTopic(ctx, p.partitions, p.configs...)
+	tp, clients, err := p.connect(ctx, t)
 	if err != nil {
 		return nil, round{}, err
-	}
-	tp := &filledTopic{topic: empty, batch: newBatch(p.records, p.valueBytes, p.headers...), records: int64(p.records), acked: make([]atomic.Int64, p.partitions)}
-	clients := make([]client, p.connections)
-	for i := range clients {
-		partition := int32(i % p.partitions)
-		c, err := tp.dialForRecords(ctx, tp.leader(partition))
-		if err != nil {
-			return nil, round{}, err
-		}
-		frame := encode(tp.produceRequest(acksAll, tp.batch, partition))
-		clients[i] = func(more func() bool) error {
-			acked, err := sendAhead(c, frame, p.inFlight, more)
-			tp.acked[partition].Add(acked)
-			return err
-		}
 	}
 	r, err := t.drive(clients, int64(maxBytes/len(tp.batch)/len(t.brokers)))
 	if err != nil {
@@ -77,6 +65,33 @@ func (p producers) fill(ctx context.Context, t *trial, maxBytes int) (*filledTop
 		r.bytes = r.requests * int64(len(tp.batch))
 	}
 	return tp, r, tp.verify(ctx)
+}
+
+// connect makes a topic, and the clients that fill it. They hang up when ctx ends.
+func (p producers) connect(ctx context.Context, t *trial) (*filledTopic, []client, error) {
+	empty, err := t.createTopic(ctx, p.partitions, p.configs...)
+	if err != nil {
+		return nil, nil, err
+	}
+	tp := &filledTopic{topic: empty, batch: newBatch(p.records, p.valueBytes, p.headers...), records: int64(p.records), acked: make([]atomic.Int64, p.partitions)}
+	if p.zstdJSON {
+		tp.batch = newJSONBatch(p.records)
+	}
+	clients := make([]client, p.connections)
+	for i := range clients {
+		partition := int32(i % p.partitions)
+		c, err := tp.dialForRecords(ctx, tp.leader(partition))
+		if err != nil {
+			return nil, nil, err
+		}
+		frame := encode(tp.produceRequest(acksAll, tp.batch, partition))
+		clients[i] = func(more func() bool) error {
+			acked, err := sendAhead(c, frame, p.inFlight, more)
+			tp.acked[partition].Add(acked)
+			return err
+		}
+	}
+	return tp, clients, nil
 }
 
 // sendAhead keeps inFlight copies of a Produce frame on their way.
@@ -134,4 +149,19 @@ func newBatch(records, valueBytes int, headers ...kmsg.Header) []byte {
 		encoded = fixture.AppendRecord(encoded, kmsg.Record{OffsetDelta: i, Value: value, Headers: headers})
 	}
 	return fixture.BatchOf(int32(records), 0, encoded)
+}
+
+// newJSONBatch has the same orders of about 200 B at every call, packed with zstd.
+func newJSONBatch(records int) []byte {
+	const zstdCodec = 4
+	random := rand.New(rand.NewPCG(1, 2))
+	var encoded []byte
+	for i := range int32(records) {
+		value := fmt.Appendf(nil, `{"order":"%016x","customer":%d,"status":%q,"items":[{"sku":"SKU-%05d","quantity":%d,"price":%.2f}],`+
+			`"currency":"EUR","placed":%d,"channel":"web"}`, random.Uint64(), random.IntN(1e6), []string{"new", "paid", "shipped"}[random.IntN(3)],
+			random.IntN(1e5), 1+random.IntN(9), 500*random.Float64(), 1.7e12+random.Int64N(1e9))
+		encoded = fixture.AppendRecord(encoded, kmsg.Record{OffsetDelta: i, Value: value})
+	}
+	packer, _ := zstd.NewWriter(nil) // Only an option can fail it.
+	return fixture.BatchOf(int32(records), zstdCodec, packer.EncodeAll(encoded, nil))
 }

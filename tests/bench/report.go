@@ -24,9 +24,14 @@ type bar struct {
 	timesBetter    float64 // Than Kafka.
 }
 
-var asFastAsKafka = bar{timesBetter: 1}
+// goals are the bars for the two rows of a load.
+type goals struct{ speed, cpu bar }
+
+var asFastAsKafka = goals{speed: times(1)}
 
 func under(limit float64) bar { return bar{below: limit} }
+
+func times(better float64) bar { return bar{timesBetter: better} }
 
 type table struct {
 	title string
@@ -68,8 +73,8 @@ func (t *table) markdown() string {
 			work = ""
 		}
 		previous = r.work
-		if times, ok := r.timesBetter(); ok {
-			ratio = figure(times)
+		if better, ok := r.timesBetter(); ok {
+			ratio = figure(better)
 		}
 		fmt.Fprintf(&out, "| %s | %s | %s | %s | %s | %s |\n", work, r.unit, cell(r.samples[klamm]), cell(r.samples[kafka]), ratio, r.verdict())
 	}
@@ -93,22 +98,25 @@ func (r *row) timesBetter() (_ float64, ok bool) {
 }
 
 func (r *row) verdict() string {
-	judge := func(goal string, met bool) string {
+	var verdicts []string
+	judge := func(goal string, met bool) {
 		if met {
-			return goal + ": met"
+			verdicts = append(verdicts, goal+": met")
+		} else {
+			verdicts = append(verdicts, goal+": **missed**")
 		}
-		return goal + ": **missed**"
 	}
-	if ours := r.samples[klamm]; r.bar.below > 0 && len(ours) > 0 {
-		return judge("under "+limit(r.bar.below), median(ours) < r.bar.below)
+	ours := r.samples[klamm]
+	if r.bar.below > 0 && len(ours) > 0 {
+		judge("under "+limit(r.bar.below), median(ours) < r.bar.below)
 	}
-	if ours := r.samples[klamm]; r.bar.atLeast > 0 && len(ours) > 0 {
-		return judge("at least "+limit(r.bar.atLeast), median(ours) >= r.bar.atLeast)
+	if r.bar.atLeast > 0 && len(ours) > 0 {
+		judge("at least "+limit(r.bar.atLeast), median(ours) >= r.bar.atLeast)
 	}
-	if times, ok := r.timesBetter(); ok && r.bar.timesBetter > 0 {
-		return judge(fmt.Sprintf("%g× Kafka", r.bar.timesBetter), times >= r.bar.timesBetter)
+	if better, ok := r.timesBetter(); ok && r.bar.timesBetter > 0 {
+		judge(fmt.Sprintf("%g× Kafka", r.bar.timesBetter), better >= r.bar.timesBetter)
 	}
-	return ""
+	return strings.Join(verdicts, "; ")
 }
 
 func limit(value float64) string {

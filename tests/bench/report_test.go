@@ -9,7 +9,7 @@ func TestTableShowsMediansRatiosAndVerdicts(t *testing.T) {
 			results.add(m, contender, value)
 		}
 	}
-	speed := measure{work: "Produce", unit: "MB/s", moreIsBetter: true, bar: asFastAsKafka}
+	speed := measure{work: "Produce", unit: "MB/s", moreIsBetter: true, bar: times(1)}
 	cost := measure{work: "Produce", unit: "CPU s/GiB"}
 	add(speed, klamm, 1500, 400, 500)
 	add(cost, klamm, 1, 2)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"syscall"
@@ -25,6 +26,7 @@ func startTwice(ctx context.Context, t *trial, dir string) error {
 		return err
 	}
 	defer c.kill()
+	t.cluster = c
 	broker := c.brokers[0]
 	timeStart := func(work string) error {
 		syscall.Sync()
@@ -32,7 +34,7 @@ func startTwice(ctx context.Context, t *trial, dir string) error {
 		if err := broker.Start(ctx); err != nil {
 			return err
 		}
-		t.recordTime(work, "until ready", under(100), time.Since(began))
+		t.recordTime(work, "until ready", bar{below: 100, timesBetter: 50}, time.Since(began))
 		return nil
 	}
 	if err := timeStart("Start in a new folder"); err != nil {
@@ -47,10 +49,23 @@ func startTwice(ctx context.Context, t *trial, dir string) error {
 	if err := pause(ctx, t.roundTime); err != nil {
 		return err
 	}
-	resident, err := residentBytes(broker.PID())
-	if err != nil {
-		return err
+	return t.recordMemory("Idle", bar{below: 40, timesBetter: 10}, residentBytes)
+}
+
+// peakMemory is the most that the broker has held during the scenarios before it.
+func peakMemory(_ context.Context, t *trial) error {
+	err := t.recordMemory("Peak under the loads above", times(10), peakResidentBytes)
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.results.notes = append(t.results.notes, "This system does not tell a process's peak memory.")
+		return nil
 	}
-	t.record(measure{work: "Idle", unit: "MiB resident", bar: under(40)}, float64(resident)/(1<<20))
-	return nil
+	return err
+}
+
+func (t *trial) recordMemory(work string, b bar, weigh func(pid int) (int64, error)) error {
+	bytes, err := weigh(t.brokers[0].PID())
+	if err == nil {
+		t.record(measure{work: work, unit: "MiB resident", bar: b}, float64(bytes)/(1<<20))
+	}
+	return err
 }

@@ -27,7 +27,7 @@ type secured struct {
 }
 
 // overTLS sends a scenario's records through such a listener. The first of a suite restarts the broker to add it.
-func overTLS(run func(context.Context, *trial) error) func(context.Context, *trial) error {
+func overTLS(run step) step {
 	return func(ctx context.Context, t *trial) (err error) {
 		if t.secured == nil {
 			if t.secured, err = addTLS(t.broker(1)); err != nil {

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -31,6 +33,10 @@ func residentBytes(pid int) (int64, error) {
 	kib, err := strconv.ParseInt(text, 10, 64)
 	return kib << 10, err
 }
+
+func peakResidentBytes(int) (int64, error) { return 0, errors.ErrUnsupported }
+
+func uncache(*os.File) error { return errors.ErrUnsupported }
 
 func ps(pid int, column string) (string, error) {
 	text, err := process.Output(process.Command(context.Background(), "ps", "-o", column+"=", "-p", strconv.Itoa(pid)))

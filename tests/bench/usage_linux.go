@@ -33,15 +33,23 @@ func compilerTime(pid int) (total time.Duration) {
 	return total
 }
 
-func residentBytes(pid int) (int64, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+func residentBytes(pid int) (int64, error) { return statusBytes(pid, "VmRSS:") }
+
+func peakResidentBytes(pid int) (int64, error) { return statusBytes(pid, "VmHWM:") }
+
+func statusBytes(pid int, field string) (int64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
 	}
-	var mapped, resident int64
-	_, err = fmt.Sscan(string(text), &mapped, &resident)
-	return resident * int64(os.Getpagesize()), err
+	_, text, _ = bytes.Cut(text, []byte(field))
+	var kib int64
+	_, err = fmt.Sscan(string(text), &kib)
+	return kib << 10, err
 }
+
+// uncache drops a synced file from the page cache.
+func uncache(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }
 
 // machine names the processor and the memory, as far as they are known.
 func machine() string {
