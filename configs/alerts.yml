@@ -38,7 +38,7 @@ groups:
         annotations: {summary: "{{ $value }} partitions on {{ $labels.instance }} lack a replica."}
 
       - alert: KlammISRFlapping
-        expr: increase(klamm_isr_changes_total[15m]) > 4 * klamm_leaders
+        expr: increase(klamm_isr_changes_total[15m]) > 4 * (klamm_leaders > 0)
         labels: {severity: warning}
         annotations: {summary: "Followers of {{ $labels.instance }} keep leaving and joining the ISR."}
 

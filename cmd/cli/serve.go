@@ -76,7 +76,7 @@ data in ./klamm-data.`,
 		}
 		broker, err := prepare(cmd.Context(), static, modules)
 		if cmd.Context().Err() != nil {
-			return nil //nolint:nilerr // It was told to stop before it had started.
+			return nil // It was told to stop before it had started.
 		} else if err != nil {
 			return err
 		}

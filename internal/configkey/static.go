@@ -13,10 +13,10 @@ import (
 // A Fault is why a broker can't start with a setting.
 type Fault struct{ Name, Origin, Reason string }
 
-// Faults is the error of [Catalog.CheckStatic].
-type Faults []Fault
+// StaticErrors is the error of [Catalog.CheckStatic].
+type StaticErrors []Fault
 
-func (faults Faults) Error() string {
+func (faults StaticErrors) Error() string {
 	texts := make([]string, len(faults))
 	for i, f := range faults {
 		texts[i] = f.Origin + ": " + f.Reason
@@ -27,7 +27,7 @@ func (faults Faults) Error() string {
 // CheckStatic returns the warnings about static settings, or every reason not to start.
 func (c *Catalog) CheckStatic(static *configlayer.Static) (warnings []string, _ error) {
 	var ignored []string
-	var faults Faults
+	var faults StaticErrors
 	for _, s := range c.toJudge(static) {
 		key, known := c.Lookup(sdk.BrokerEntity, s.Name)
 		_, knownInLowerCase := c.Lookup(sdk.BrokerEntity, strings.ToLower(s.Name))

@@ -8,7 +8,7 @@ import (
 
 // A Seal takes the place of the id in ClusterID, so that no broker, not even Kafka's, starts on the tree.
 // It is the error of [DecodeClusterID].
-type Seal struct {
+type Seal struct { //nolint:errname // It is a node's content first.
 	Cluster string `json:"cluster"`
 	// Moved is set on a tree that the cluster has left. Otherwise the tree is being imported.
 	Moved bool `json:"moved,omitempty"`

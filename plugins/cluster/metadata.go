@@ -18,6 +18,7 @@ import (
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/cluster/internal/archive"
+	"github.com/klamm/klamm/storage/vfs"
 )
 
 // mover runs the commands under "klamm cluster metadata". They reach a coordination store as a broker would, from its config file.
@@ -135,7 +136,10 @@ func replaceFile(name string, write func(io.Writer) error) error {
 	if err := errors.Join(write(f), f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), name)
+	if err := os.Rename(f.Name(), name); err != nil {
+		return err
+	}
+	return vfs.OS{}.SyncDir(filepath.Dir(name))
 }
 
 func (m *mover) restore(cmd *cobra.Command, settings, file string) error {

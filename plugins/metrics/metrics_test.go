@@ -45,7 +45,10 @@ func must[T any](value T, err error) func(*testing.T) T {
 
 func get(t *testing.T, b *brokertest.Broker, path string) (status int, body string) {
 	t.Helper()
-	resp := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, admin.URL(b.Host())+path, nil))(t)))(t)
+	resp, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, admin.URL(b.Host())+path, nil))(t))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer resp.Body.Close()
 	return resp.StatusCode, string(must(io.ReadAll(resp.Body))(t))
 }

@@ -124,7 +124,7 @@ func (c *cluster) handControlToKlamm(t *testing.T) {
 			return nil
 		}
 		_, err := c.session.Commit(t.Context(), coordination.Delete(chroot+znode.Controller, coordination.AnyVersion))
-		return errors.Join(errors.New("Kafka is the controller"), err) //nolint:staticcheck // It is a name.
+		return errors.Join(errors.New("the controller is still Kafka's"), err)
 	})
 }
 

@@ -191,10 +191,10 @@ func sameDumps(d duel, dataDir string, partitions ...string) {
 			files = append(files, found...)
 		}
 		cases := []string{"", "--deep-iteration", "--print-data-log", "--print-data-log --skip-record-metadata", "--max-bytes 1200", "--verify-index-only"}
-		switch {
-		case partition == "__consumer_offsets-0":
+		switch partition {
+		case "__consumer_offsets-0":
 			cases = []string{"--offsets-decoder", "--offsets-decoder --skip-record-metadata", "--index-sanity-check"}
-		case partition == "__transaction_state-0":
+		case "__transaction_state-0":
 			cases = []string{"--transaction-log-decoder"}
 		}
 		for _, flags := range cases {

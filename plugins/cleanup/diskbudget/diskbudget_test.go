@@ -11,10 +11,10 @@ import (
 )
 
 // log has a segment of 100 records and 100 bytes for each age in hours.
-func log(topic string, settings sdk.Values, hours ...time.Duration) sdk.Partition {
+func log(topic string, settings sdk.Values, hours ...int) sdk.Partition {
 	var segments []sdktest.Segment
 	for _, h := range hours {
-		segments = append(segments, sdktest.Segment{Age: h * time.Hour, Bytes: 100})
+		segments = append(segments, sdktest.Segment{Age: time.Duration(h) * time.Hour, Bytes: 100})
 	}
 	p := sdktest.Partition(topic, segments...)
 	p.Topic.Settings = settings

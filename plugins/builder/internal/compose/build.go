@@ -179,7 +179,7 @@ func (w workshop) versionOf(m goModule) string {
 		return version
 	}
 	version += fmt.Sprintf("-%s-%.12s", time.Unix(seconds, 0).UTC().Format("20060102150405"), hash)
-	if changes, _ := w.run(m.Dir, "git", "status", "--porcelain", "--untracked-files=no", "--", "."); changes != "" {
+	if changes, _ := w.run(m.Dir, "git", "status", "--porcelain", "--", "."); changes != "" {
 		version += "-dirty"
 	}
 	return version

@@ -38,8 +38,8 @@ func TestAManifestsPathsLieBesideIt(t *testing.T) {
 	if got, err := ReadManifest(dir + "/m"); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	write(t, dir+"/m", "whith=kafka")
-	if _, err := ReadManifest(dir + "/m"); err == nil || !strings.Contains(err.Error(), `"whith" is unknown`) {
+	write(t, dir+"/m", "including=kafka")
+	if _, err := ReadManifest(dir + "/m"); err == nil || !strings.Contains(err.Error(), `"including" is unknown`) {
 		t.Errorf("got %v", err)
 	}
 }

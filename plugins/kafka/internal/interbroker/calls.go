@@ -75,8 +75,8 @@ func (l *link) handle(c *api.Call, frame []byte) (kmsg.Response, api.Completion,
 	}
 	if req.Name == actAs {
 		var who identity
-		if err := json.Unmarshal(req.Body, &who); err != nil || !who.valid() {
-			err = api.Errorf(kerr.InvalidRequest, "%s needs an IP address, and a principal of at most %d bytes", actAs, maxPrincipalBytes)
+		if understood := json.Unmarshal(req.Body, &who) == nil && who.valid(); !understood {
+			err := api.Errorf(kerr.InvalidRequest, "%s needs an IP address, and a principal of at most %d bytes", actAs, maxPrincipalBytes)
 			return answer(nil, err), nil, nil
 		}
 		return &wire.Assumed{Response: answer(nil, nil), Caller: l.delegate(who, c.Host)}, nil, nil

@@ -119,7 +119,7 @@ func (s *survey) makeBroker() bool {
 		}
 		var heard listener
 		broker, err := kernel.NewWith(kernel.Edges{Logger: heard.logger()}, static, s.build...)
-		faults, ok := errors.AsType[configkey.Faults](err)
+		faults, ok := errors.AsType[configkey.StaticErrors](err)
 		switch {
 		case err == nil:
 			s.broker, s.remarks = broker, heard.take()

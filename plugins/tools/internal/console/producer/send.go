@@ -220,9 +220,11 @@ func (s *sender) fail(number int, err error) error {
 	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
 		err = fmt.Errorf("%w; the limits are the client property max.request.size (%d) and the topic's max.message.bytes", err, s.limits.recordBytes)
 	case errors.Is(err, kerr.InvalidRecord), errors.Is(err, kerr.CorruptMessage):
+		// kgo drops the broker's own words.
 		if !s.syntax.withKey {
 			err = fmt.Errorf("%w; if the topic is compacted, it needs keys: --reader-property parse.key=true", err)
 		}
+		err = fmt.Errorf("%w; if the topic has produce.checks, one may have refused a line of this batch: --sync sends each line alone", err)
 	case errors.Is(err, kgo.ErrRecordTimeout), errors.Is(err, context.Canceled), errors.Is(err, kgo.ErrClientClosed):
 		own, err = false, fmt.Errorf("no broker has acknowledged it, though one may have it: %w", err)
 	default:
