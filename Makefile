@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop cluster fuzz bench dist clean
+.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop faults soak cluster fuzz bench dist clean
 
 ARGS ?=
 FUZZTIME ?= 10s
@@ -71,6 +71,12 @@ govulncheck:
 interop: $(PYTHON)/installed $(NODE)/installed
 	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }
 	@go test -count=1 -tags interop -p 2 -timeout 30m -run '$(INTEROP_TESTS)' $(ARGS) $(call tests_with,^//go:build interop)
+
+faults:
+	go test -count=1 -tags faults -timeout 0 -parallel 2 -v ./tests/faults $(ARGS)
+
+soak:
+	go test -count=1 -tags faults -timeout 0 -v ./tests/soak $(ARGS)
 
 cluster:
 	go build -o bin/localcluster ./tests/localcluster
