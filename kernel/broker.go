@@ -189,7 +189,10 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 		return err
 	}
 	stack.push(b.backend.Close)
-	session, err := b.join(ctx)
+	session, err := b.join(ctx, true)
+	for n := 1; n < firstJoins && (errors.Is(err, coordination.ErrSessionEnded) || errors.Is(err, coordination.ErrUnknownOutcome)); n++ {
+		session, err = b.join(ctx, true)
+	}
 	if err != nil {
 		return err
 	}

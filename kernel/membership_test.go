@@ -1,6 +1,8 @@
 package kernel_test
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"strings"
 	"sync"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
+	"github.com/klamm/klamm/internal/brokertest"
 	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -89,6 +92,43 @@ func TestControllerStartsOverAfterALostReply(t *testing.T) {
 			t.Fatalf("the controller epoch is %s", epoch)
 		}
 	})
+}
+
+// unlucky is a module that loses the broker's first sessions while it reads the tree.
+type unlucky struct {
+	losses *int
+	err    error
+}
+
+func (unlucky) Manifest() kernel.Manifest { return kernel.Manifest{Name: "unlucky"} }
+
+func (m unlucky) Open(h *kernel.Host) error {
+	h.FollowTree(func(context.Context, coordination.Session) error {
+		if *m.losses--; *m.losses >= 0 {
+			return m.err
+		}
+		return nil
+	}, func(ctx context.Context, _ coordination.Session) error { <-ctx.Done(); return nil })
+	return nil
+}
+
+func TestStartOutlastsSomeLostSessions(t *testing.T) {
+	for _, test := range []struct {
+		module unlucky
+		file   settings
+		want   string
+	}{
+		{unlucky{new(3), coordination.ErrSessionEnded}, nil, "<nil>"},
+		{unlucky{new(3), coordination.ErrUnknownOutcome}, nil, "<nil>"},
+		{unlucky{new(1000), coordination.ErrSessionEnded}, nil, "session has ended"},
+		{unlucky{new(1), coordination.ErrDenied}, nil, "access denied"},
+		{unlucky{new(1), coordination.ErrSessionEnded}, settings{"produce.checks": "absent"}, "this broker has no"},
+	} {
+		err := brokertest.New(t, brokertest.Options{Settings: test.file, Modules: []kernel.Module{test.module}}).TryStart()
+		if !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("a start with %v that meets %q gave %v, want %q", test.file, test.module.err, err, test.want)
+		}
+	}
 }
 
 func TestLeadersServeWhileTheStoreIsAway(t *testing.T) {

@@ -43,20 +43,22 @@ func (b *Broker) connected() (coordination.Session, error) {
 	return nil, refusal.CoordinationUnavailable
 }
 
+// firstJoins bounds the sessions that a start may lose, as it does when the store elects a leader just then.
+const firstJoins = 10
+
 // join opens a session, makes sure that it leads to this broker's cluster, and reads the dynamic config.
-func (b *Broker) join(ctx context.Context) (coordination.Session, error) {
+func (b *Broker) join(ctx context.Context, first bool) (coordination.Session, error) {
 	s, err := b.backend.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.load(ctx, s); err != nil {
+	if err := b.load(ctx, s, first); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (b *Broker) load(ctx context.Context, s coordination.Session) error {
-	first := b.self().ID == metadata.NoBroker
+func (b *Broker) load(ctx context.Context, s coordination.Session, first bool) error {
 	if err := b.identify(ctx, s); err != nil {
 		return err
 	}
@@ -121,7 +123,7 @@ func (b *Broker) stayJoined(ctx context.Context, s coordination.Session) error {
 			}
 			b.edges.Logger.Warn("out of touch with the cluster's metadata; leaders keep serving", "reason", err)
 			wake.Sleep(ctx, backoff.Next())
-			s, err = b.join(ctx)
+			s, err = b.join(ctx, false)
 		}
 	}
 }
