@@ -35,7 +35,7 @@ var brokerSettings = []string{
 	"offsets.topic.num.partitions=3", "offsets.topic.segment.bytes=16384", "group.min.session.timeout.ms=1000",
 	"transaction.state.log.num.partitions=3", "transaction.state.log.segment.bytes=16384",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms=100",
-	"log.cleaner.backoff.ms=500", "log.cleaner.min.cleanable.ratio=0.1", "log.cleaner.delete.retention.ms=10000",
+	"log.cleaner.backoff.ms=1000", "log.cleaner.min.cleanable.ratio=0.1", "log.cleaner.delete.retention.ms=10000",
 	"produce.check.timeout.ms=10000", "admin.allow.anonymous.remote=true", "pprof.enable=true", "audit.log.enable=false",
 }
 
@@ -69,7 +69,7 @@ func startCluster(t *testing.T, startStore func(*cluster) store) *cluster {
 	dir, err := os.MkdirTemp("", "klamm-faults-")
 	fixture.Check(t, err)
 	t.Cleanup(func() {
-		if t.Failed() {
+		if t.Failed() || *keep {
 			t.Logf("The logs, the data and the history are kept in %s", dir)
 		} else {
 			fixture.Check(t, os.RemoveAll(dir))

@@ -12,14 +12,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/klamm/klamm/tests/internal/fixture"
 )
 
 const (
-	// roundsPerLoad bounds a history, which is read whole after each round. The next load has new topics and clients.
-	roundsPerLoad = 12
+	// roundsPerCheck is how often the load pauses for the checker. Each check judges the load's whole history.
+	roundsPerCheck = 3
+	// roundsPerLoad bounds a history. The next load has new topics and clients.
+	roundsPerLoad = 18
 	// maxOverlap is the most faults in a round.
-	maxOverlap = 3
+	maxOverlap = 4
 	// overlapWait is how long a fault is given to be felt while others may mask it.
 	overlapWait = 2*session + session/2
 	// missWait is the same for a fault that is alone, but may miss.
@@ -53,9 +57,10 @@ func TestNothingAcknowledgedIsLost(t *testing.T) {
 // A nemesis deals faults in rounds. Each round's choices follow from the seed and its number alone.
 type nemesis struct {
 	*cluster
-	stream   uint64
-	began    time.Time
-	schedule []string
+	stream    uint64
+	began     time.Time
+	schedule  []string
+	unchecked bool
 
 	rounds, total, masked int
 	felt                  map[string]int // By kind.
@@ -80,6 +85,7 @@ func (n *nemesis) run(want int) {
 		if n.rounds%roundsPerLoad == 0 {
 			n.endLoad()
 			n.startLoad(n.rounds/roundsPerLoad, dice.Uint64())
+			n.awaitProgress()
 		}
 		if len(deck) == 0 {
 			deck = slices.Clone(allowed)
@@ -91,6 +97,9 @@ func (n *nemesis) run(want int) {
 			if k := allowed[dice.IntN(len(allowed))]; !k.opens {
 				hand = append(hand, k)
 			}
+		}
+		if n.rounds%roundsPerCheck == 0 && n.rounds%roundsPerLoad != 0 {
+			n.verify()
 		}
 		n.rounds++
 		if testing.Short() { // There is time only for what is new.
@@ -106,7 +115,7 @@ func (n *nemesis) run(want int) {
 	}
 }
 
-// round strikes with each fault in turn, heals them in any order, and checks the history.
+// round strikes with each fault in turn, heals them in any order, and waits for the cluster to be whole.
 func (n *nemesis) round(dice *rand.Rand, hand []kind) {
 	before := n.awaitHealth()
 	var mends []func()
@@ -141,8 +150,24 @@ func (n *nemesis) round(dice *rand.Rand, hand []kind) {
 			n.leaderChanges++
 		}
 	}
+	n.unchecked = true
 	n.note("healed")
-	n.verify()
+}
+
+// verify lets the healed cluster work, and then judges the history. It ends by spreading the leaders again, under load.
+func (n *nemesis) verify() {
+	if !n.unchecked {
+		return
+	}
+	n.awaitProgress()
+	n.pauseLoad()
+	n.check()
+	n.load.resume()
+	n.await("a preferred election", func() error {
+		_, err := n.load.admin.ElectLeaders(n.t.Context(), kadm.ElectPreferredReplica, nil)
+		return err
+	})
+	n.unchecked = false
 	n.note("checked")
 }
 
@@ -166,6 +191,9 @@ func (n *nemesis) strike(k kind, a aim, alone bool) (mend func(), felt bool) {
 	f := k.prepare(n.cluster, a)
 	if f.strike == nil || slices.ContainsFunc(f.holds, func(m *member) bool { return m.held || !m.Running() }) {
 		return nil, false
+	}
+	if !alone && f.plain != nil {
+		f.felt = f.plain
 	}
 	already := f.felt()
 	n.note("%s: %s", k.name, f.victim)
@@ -219,6 +247,7 @@ func (n *nemesis) awaitWrites() {
 
 func (n *nemesis) endLoad() {
 	if n.load != nil {
+		n.verify()
 		n.done.add(n.load.tallied())
 		n.stopLoad()
 	}

@@ -24,6 +24,8 @@ type fault struct {
 	strike func() (mend func())
 	// felt is the evidence that the fault has taken effect. It counts only if it was false before the strike.
 	felt func() bool
+	// plain, if it is set, is evidence that needs no working cluster. It will do while other faults are in force.
+	plain func() bool
 }
 
 // An aim is what the seed and the cluster's last healthy view have chosen. A kind takes what it needs.
@@ -76,7 +78,20 @@ func (c *cluster) freezing(m *member) (mend func()) {
 
 // halt keeps a broker from running until the others have evicted it.
 func (c *cluster) halt(b *broker, how func(*member) func()) fault {
-	return fault{victim: b.Name, holds: []*member{b.member}, strike: func() func() { return how(b.member) }, felt: c.evicted(b)}
+	return halting(b.member, how, c.evicted(b))
+}
+
+// halting is plain once the process is gone, or has been stopped for longer than a session.
+func halting(m *member, how func(*member) func(), felt func() bool) fault {
+	ran := time.Now()
+	return fault{victim: m.Name, holds: []*member{m}, strike: func() func() { return how(m) }, felt: felt,
+		plain: func() bool {
+			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.PID())); !strings.Contains(string(status), "T (stopped)") {
+				ran = time.Now()
+			}
+			return !m.Running() || time.Since(ran) > session
+		},
+	}
 }
 
 func (c *cluster) kill(a aim) fault   { return c.halt(a.victim, c.killing) }
@@ -113,6 +128,7 @@ func (c *cluster) restart(meanwhile func(), brokers ...*broker) fault {
 		struck = true
 		return func() {}
 	}
+	f.plain = func() bool { return struck }
 	f.felt = func() bool {
 		return struck && !slices.ContainsFunc(brokers, func(b *broker) bool {
 			v, err := c.view(b)
@@ -222,7 +238,15 @@ func (c *cluster) cutStore(b *broker, outward, inward bool) fault {
 	return c.cut(b.Name, append(sent, received...), c.evicted(b))
 }
 
-// cutStoreFromAll is felt when every broker has been out of touch for a session.
+// outOfTouch reports whether a broker says that it has lost the store.
+func (c *cluster) outOfTouch(b *broker) bool {
+	ctx, cancel := context.WithTimeout(c.t.Context(), glance)
+	defer cancel()
+	metrics, _ := b.call(ctx, http.MethodGet, "/metrics", "")
+	return strings.Contains(metrics, "\nklamm_coordination_connected 0")
+}
+
+// cutStoreFromAll is felt when every broker that runs has been out of touch for a session.
 func (c *cluster) cutStoreFromAll(aim) fault {
 	var flows []flow
 	for _, b := range c.brokers {
@@ -231,14 +255,8 @@ func (c *cluster) cutStoreFromAll(aim) fault {
 	}
 	inTouch := time.Now()
 	return c.cut("every broker", flows, func() bool {
-		for _, b := range c.brokers {
-			ctx, cancel := context.WithTimeout(c.t.Context(), glance)
-			metrics, _ := b.call(ctx, http.MethodGet, "/metrics", "")
-			cancel()
-			if !strings.Contains(metrics, "\nklamm_coordination_connected 0") {
-				inTouch = time.Now()
-				return false
-			}
+		if slices.ContainsFunc(c.brokers, func(b *broker) bool { return !b.held && !c.outOfTouch(b) }) {
+			inTouch = time.Now()
 		}
 		return time.Since(inTouch) > session
 	})
@@ -250,10 +268,8 @@ func (c *cluster) depose(how func(*member) func()) fault {
 	if leader == nil {
 		return fault{}
 	}
-	return fault{victim: leader.Name, holds: []*member{leader}, strike: func() func() { return how(leader) },
-		felt: func() bool {
-			successor, _ := c.storeLeader()
-			return successor != nil && successor != leader
-		},
-	}
+	return halting(leader, how, func() bool {
+		successor, _ := c.storeLeader()
+		return successor != nil && successor != leader
+	})
 }

@@ -164,11 +164,10 @@ func (c *cluster) createTopic(kind string, count int32, replicas int16, configs 
 	return partitions
 }
 
-// stopLoad lets operations finish, checks once more, and deletes the topics.
+// stopLoad lets operations finish, and deletes the topics.
 func (c *cluster) stopLoad() {
 	l := c.load
 	c.pauseLoad()
-	c.check()
 	c.load = nil
 	l.close()
 	admin := fixture.Admin(c.t, strings.Join(l.addrs, ","))
@@ -213,7 +212,7 @@ func (l *load) client(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(l.addrs...), kgo.WithContext(l.ctx), kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries+1, 5)) * 30 * time.Millisecond }),
-		kgo.RequestRetries(10_000), kgo.RetryTimeout(fixture.Patience), kgo.DisableClientMetrics(),
+		kgo.RequestRetries(10_000), kgo.RetryTimeout(fixture.Patience), kgo.DisableClientMetrics(), kgo.AlwaysRetryEOF(),
 	}, options...)...)
 	if err != nil {
 		panic(err) // Only wrong options fail.

@@ -29,6 +29,7 @@ var (
 	seed       = flag.Uint64("seed", rand.Uint64N(1e9), "chooses the faults, their victims and their order")
 	onlyKind   = flag.String("kind", "", "use only the kinds of fault that match this regular expression")
 	trace      = flag.Bool("trace", false, "print the schedule as it unfolds")
+	keep       = flag.Bool("keep", false, "keep the logs of a run that passes too")
 )
 
 // binaryVariable is set for the run inside the namespaces.

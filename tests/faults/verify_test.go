@@ -26,18 +26,6 @@ import (
 
 const maxAnomaliesShown = 20
 
-// verify follows a round. It ends by spreading the leaders again, under load.
-func (c *cluster) verify() {
-	c.awaitProgress()
-	c.pauseLoad()
-	c.check()
-	c.load.resume()
-	c.await("a preferred election", func() error {
-		_, err := c.load.admin.ElectLeaders(c.t.Context(), kadm.ElectPreferredReplica, nil)
-		return err
-	})
-}
-
 // check reads everything with fresh clients, while the load is paused, and judges the history.
 func (c *cluster) check() {
 	l := c.load
