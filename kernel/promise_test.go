@@ -114,3 +114,22 @@ func TestISRShrinksAfterASyncThatLackedADescriptor(t *testing.T) {
 		r.awaitState(1, 1)
 	})
 }
+
+func TestFollowerGetsBackWhatItCompactedInFavourOfLostRecords(t *testing.T) {
+	withCluster(t, 3, nil, func(t *testing.T, r rig) {
+		r.create(ids{2, 3}, settings{"cleanup.policy": "compact", "segment.bytes": "100", "min.cleanable.dirty.ratio": "0"})
+		r.produce(2, "a", "b")
+		r.Broker(3).Stop()
+		r.produce(2, "a", "c")
+		pass(time.Minute)
+		r.wantLog(2, "b", "a", "c")
+		r.Broker(2).Stop()
+		r.Broker(3).Start()
+		_, err := r.Controller().Host().Admin().ElectLeaders(t.Context(), true, nil)
+		r.check(err)
+		r.Broker(2).Start()
+		r.awaitState(3, 2, 3)
+		r.moveLeader(2)
+		r.wantLog(2, "a", "b")
+	})
+}

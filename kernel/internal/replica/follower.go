@@ -117,6 +117,10 @@ func (fol *following) truncate(leader storage.EpochEnd) error {
 	if to < o.HighWatermark {
 		fol.set.Logger.Warn("cutting committed records to match the leader", "partition", fol.id, "from", to, "to", o.End)
 	}
+	// Compaction may have dropped records in favour of those that go. A member of the ISR can't afford to start over.
+	if cleaned := fol.log.CleanedBelow(); cleaned > 0 && to < max(cleaned, o.HighWatermark) && !fol.state.InSync(fol.set.Self().ID) {
+		to = min(to, o.Start)
+	}
 	return fol.log.TruncateTo(to)
 }
 
