@@ -20,6 +20,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/pluginwatch"
+	"github.com/klamm/klamm/internal/tap"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
@@ -181,6 +182,7 @@ func (b *Broker) Run(ctx context.Context) (err error) {
 		hosts = append(hosts, h)
 	}
 	b.cleanup = b.newCleanup()
+	b.controller.Tap, _ = Lookup[tap.Tap](b.Host())
 
 	if backend, ok := b.backends[b.backendName]; ok && b.peers == nil && !backend.Private {
 		return fmt.Errorf("a cluster on %s needs a module that reaches other brokers: add kafka.Module to main.go", b.backendName)

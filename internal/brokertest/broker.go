@@ -13,12 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/faultfs"
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
+	"github.com/klamm/klamm/kernel/peer"
 	"github.com/klamm/klamm/plugins/backends/embedded"
 	"github.com/klamm/klamm/plugins/cleanup/compact"
 	deletepolicy "github.com/klamm/klamm/plugins/cleanup/delete"
@@ -40,9 +42,15 @@ type Options struct {
 // A Broker can be stopped and started again, with the same folder and address.
 type Broker struct {
 	ID metadata.BrokerID
-	// Settings and Disk are read at each Start. Disk is nil without Options.FakeDisk.
+	// The fields from here to Peers are read at each Start. Disk is nil without Options.FakeDisk.
 	Settings map[string]string
 	Disk     *faultfs.Disk
+	// Modules are this broker's alone.
+	Modules []kernel.Module
+	// Backend, if set, is the broker's way to its cluster's tree. A Crash then leaves the session to the test.
+	Backend coordination.Backend
+	// Peers, if set, stands between a broker without sockets and the others.
+	Peers func(peer.Peers) peer.Peers
 
 	t       testing.TB
 	options Options
@@ -79,7 +87,10 @@ func New(t testing.TB, o Options) *Broker { return newBroker(t, o, nil, 1) }
 
 func newBroker(t testing.TB, o Options, c *Cluster, id metadata.BrokerID) *Broker {
 	t.Helper()
-	b := &Broker{ID: id, t: t, options: o, cluster: c, Settings: map[string]string{"broker.id": strconv.Itoa(int(id)), "log.dirs": t.TempDir()}}
+	b := &Broker{ID: id, t: t, options: o, cluster: c, Settings: map[string]string{"broker.id": strconv.Itoa(int(id))}}
+	if o.Settings["log.dirs"] == "" {
+		b.Settings["log.dirs"] = t.TempDir()
+	}
 	if b.listens() {
 		addr, err := process.FreeAddr()
 		if err != nil {
@@ -122,8 +133,24 @@ func (b *Broker) Start() {
 
 // TryStart returns when the broker is ready, or with the reason why it is not.
 func (b *Broker) TryStart() error {
+	if err := b.Launch(); err != nil {
+		return err
+	}
+	r := b.current()
+	select {
+	case <-r.Ready():
+		return nil
+	case <-r.done:
+		return b.Wait()
+	case <-time.After(Patience):
+		return context.DeadlineExceeded
+	}
+}
+
+// Launch starts the broker, and waits for nothing.
+func (b *Broker) Launch() error {
 	r := &run{done: make(chan struct{})}
-	modules := append(slices.Clone(b.options.Modules), kernel.Plugin(deletepolicy.Plugin), kernel.Plugin(compact.Plugin))
+	modules := append(slices.Concat(b.options.Modules, b.Modules), kernel.Plugin(deletepolicy.Plugin), kernel.Plugin(compact.Plugin))
 	if b.cluster == nil {
 		modules = append(modules, embedded.Module)
 	} else {
@@ -149,15 +176,11 @@ func (b *Broker) TryStart() error {
 		defer r.kill()
 		r.err = r.Run(ctx)
 	}()
-	select {
-	case <-r.Ready():
-		return nil
-	case <-r.done:
-		return b.Wait()
-	case <-time.After(Patience):
-		return context.DeadlineExceeded
-	}
+	return nil
 }
+
+// Done is closed when the running broker has ended. Wait then returns at once.
+func (b *Broker) Done() <-chan struct{} { return b.current().done }
 
 func (b *Broker) current() *run {
 	b.mu.Lock()
@@ -182,12 +205,17 @@ func (b *Broker) Wait() error {
 	return r.err
 }
 
-// Stop is what SIGTERM does.
-func (b *Broker) Stop() {
-	b.t.Helper()
+// Terminate is what SIGTERM does. It waits for nothing.
+func (b *Broker) Terminate() {
 	if r := b.current(); r != nil {
 		r.stop()
 	}
+}
+
+// Stop terminates the broker, and waits for it.
+func (b *Broker) Stop() {
+	b.t.Helper()
+	b.Terminate()
 	if err := b.Wait(); err != nil {
 		b.t.Errorf("stop broker %d: %v", b.ID, err)
 	}

@@ -27,10 +27,15 @@ type Cluster struct {
 	cut map[[2]metadata.BrokerID]bool
 }
 
+// NewCluster returns a cluster with no broker.
+func NewCluster(t testing.TB, o Options) *Cluster {
+	return &Cluster{Tree: tree.New(), t: t, options: o, cut: map[[2]metadata.BrokerID]bool{}}
+}
+
 // StartCluster returns when each of n brokers knows of all the others. Broker 1 is the controller.
 func StartCluster(t testing.TB, n int, o Options) *Cluster {
 	t.Helper()
-	c := &Cluster{Tree: tree.New(), t: t, options: o, cut: map[[2]metadata.BrokerID]bool{}}
+	c := NewCluster(t, o)
 	for range n {
 		c.Add().Start()
 	}
@@ -111,11 +116,15 @@ func (b *Broker) Session() coordination.SessionID {
 }
 
 func (c *Cluster) modules(b *Broker, r *run) []kernel.Module {
-	r.gate = &gate{Tree: c.Tree}
-	if b.listens() {
-		return []kernel.Module{memory.Shared(r.gate)}
+	backend := b.Backend
+	if backend == nil {
+		r.gate = &gate{Tree: c.Tree}
+		backend = r.gate
 	}
-	return []kernel.Module{memory.Shared(r.gate), network{c, b.ID, r}}
+	if b.listens() {
+		return []kernel.Module{memory.Shared(backend)}
+	}
+	return []kernel.Module{memory.Shared(backend), network{c, b.ID, r, b.Peers}}
 }
 
 // A gate is one run's way to the tree.

@@ -27,12 +27,17 @@ type network struct {
 	cluster *Cluster
 	from    metadata.BrokerID
 	run     *run
+	wrap    func(peer.Peers) peer.Peers
 }
 
 func (network) Manifest() kernel.Manifest { return kernel.Manifest{Name: "network"} }
 
 func (n network) Open(h *kernel.Host) error {
-	h.SetPeers(n)
+	var peers peer.Peers = n
+	if n.wrap != nil {
+		peers = n.wrap(n)
+	}
+	h.SetPeers(peers)
 	return nil
 }
 

@@ -17,6 +17,7 @@ const producerBlockSize = 1000
 
 // BrokersChanged takes the list of all registrations. A known id with a new epoch is a death and a birth.
 func (s *State) BrokersChanged(registered []znode.Registration) {
+	s.tap.Note("BrokersChanged", registered)
 	var next []*broker
 	var changed brokerIDs
 	for _, r := range registered {
@@ -66,6 +67,7 @@ func (s *State) doubtOnArrival(p *partition, id metadata.BrokerID) doubt {
 
 // DiskFailed sends a broker all its roles again. Its answer says which replicas the disk took with it.
 func (s *State) DiskFailed(id metadata.BrokerID) {
+	s.tap.Note("DiskFailed", id)
 	if b := s.broker(id); b != nil {
 		b.sent = 0
 	}
@@ -74,6 +76,7 @@ func (s *State) DiskFailed(id metadata.BrokerID) {
 // Tick is the passing of some seconds. New partitions stop waiting for replicas that don't answer,
 // and failed replicas are sent their commands again, since a disk that was full may have room by now.
 func (s *State) Tick() {
+	s.tap.Note("Tick")
 	for _, t := range s.topics {
 		for _, p := range t.partitions {
 			if p.doubts == nil {
@@ -103,6 +106,7 @@ func (s *State) sender(from peer.Sender) (*broker, error) {
 // ControlledShutdown takes a broker out of every leadership and ISR that can do without it.
 // It returns the partitions that the broker still leads although another replica is live and may yet catch up.
 func (s *State) ControlledShutdown(from peer.Sender) ([]storage.TopicPartition, error) {
+	s.tap.Note("ControlledShutdown", from)
 	b, err := s.sender(from)
 	if err != nil {
 		return nil, err
@@ -123,6 +127,7 @@ func (s *State) ControlledShutdown(from peer.Sender) ([]storage.TopicPartition, 
 
 // AlterPartition judges leaders' proposals.
 func (s *State) AlterPartition(from peer.Sender, changes []peer.ISRChange) ([]peer.ISRResult, error) {
+	s.tap.Note("AlterPartition", from, changes)
 	if _, err := s.sender(from); err != nil {
 		return nil, err
 	}
@@ -182,11 +187,13 @@ func (s *State) alterISR(from metadata.BrokerID, c peer.ISRChange) (refused meta
 
 // ProducerBlockRead takes the first producer id that is free, and the version of the node that says so.
 func (s *State) ProducerBlockRead(next int64, version int32) {
+	s.tap.Note("ProducerBlockRead", next, version)
 	s.nextProducerID, s.producerBlockVersion = next, version
 }
 
 // AllocateProducerIDs gives a broker the next block.
 func (s *State) AllocateProducerIDs(from peer.Sender) (peer.ProducerIDs, error) {
+	s.tap.Note("AllocateProducerIDs", from)
 	if _, err := s.sender(from); err != nil {
 		return peer.ProducerIDs{}, err
 	}

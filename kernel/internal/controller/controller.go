@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/tap"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -36,6 +37,7 @@ type Options struct {
 	Now       func() time.Time
 	Rand      io.Reader
 	Logger    *slog.Logger
+	Tap       tap.Tap
 }
 
 // A Controller is one broker's bid for the office. Its methods are safe for concurrent use.

@@ -86,6 +86,7 @@ func (s *State) addToDelivery(d *Delivery, b *broker, p *partition) {
 
 // Delivered takes a broker's answers to the roles and the stops of d.
 func (s *State) Delivered(d Delivery, roles, stops peer.Failures) {
+	s.tap.Note("Delivered", d, roles, stops)
 	b := s.broker(d.To.ID)
 	if b == nil || b.Epoch != d.Roles.BrokerEpoch {
 		return

@@ -137,6 +137,7 @@ func (s *State) store(p *partition, next metadata.Leadership) {
 
 // Elect holds a preferred or an unclean election. With no partitions named, it reports on all that needed one.
 func (s *State) Elect(unclean bool, named []storage.TopicPartition) map[storage.TopicPartition]error {
+	s.tap.Note("Elect", unclean, named)
 	results := map[storage.TopicPartition]error{}
 	elect := s.electPreferred
 	if unclean {
@@ -186,6 +187,7 @@ func (s *State) electAnyone(p *partition) error {
 
 // Rebalance gives their partitions back to the brokers that fail to lead more than percent of those where they are preferred.
 func (s *State) Rebalance(percent int) {
+	s.tap.Note("Rebalance", percent)
 	preferred, astray := map[metadata.BrokerID]int{}, map[metadata.BrokerID]int{}
 	for p := range s.partitions() {
 		preferred[p.Replicas[0]]++
@@ -202,6 +204,7 @@ func (s *State) Rebalance(percent int) {
 
 // ConfigChanged elects wherever unclean elections have just been allowed.
 func (s *State) ConfigChanged() {
+	s.tap.Note("ConfigChanged")
 	for p := range s.partitions() {
 		if p.Leader == metadata.NoBroker {
 			s.settle(p)

@@ -15,6 +15,7 @@ const maxAssignmentBytes = 999_000
 
 // Reassign starts moving partitions to their targets, in place of any move under way. A nil target cancels.
 func (s *State) Reassign(targets map[storage.TopicPartition][]metadata.BrokerID) map[storage.TopicPartition]error {
+	s.tap.Note("Reassign", targets)
 	results := make(map[storage.TopicPartition]error, len(targets))
 	sizes := map[*topic]int{}
 	for _, tp := range slices.SortedFunc(maps.Keys(targets), storage.TopicPartition.Compare) {

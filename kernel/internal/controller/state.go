@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/tap"
 	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/storage"
@@ -23,6 +24,8 @@ type State struct {
 	epoch metadata.ControllerEpoch
 	// unclean says whether a topic may be led by a replica that is not in sync.
 	unclean func(topic string) bool
+	// tap hears every event and every Output, which is all that a replay needs.
+	tap tap.Tap
 
 	brokers []*broker // in order of id
 	topics  []*topic  // in order of name
@@ -89,8 +92,9 @@ const (
 )
 
 // NewState returns a controller that knows nothing yet. Tell it of the brokers first, then of the rest.
-func NewState(self metadata.BrokerID, epoch metadata.ControllerEpoch, unclean func(topic string) bool) *State {
-	return &State{self: self, epoch: epoch, unclean: unclean, byID: map[storage.TopicID]*topic{}, revision: 1}
+func NewState(self metadata.BrokerID, epoch metadata.ControllerEpoch, unclean func(topic string) bool, t tap.Tap) *State {
+	t.Note("NewState", self, epoch, NewState) // Other packages can't name it.
+	return &State{self: self, epoch: epoch, unclean: unclean, tap: t, byID: map[storage.TopicID]*topic{}, revision: 1}
 }
 
 // Output is what the driver must do, in this order.
@@ -117,7 +121,14 @@ func (s *State) Step() Output {
 			out.Deliveries = append(out.Deliveries, s.deliver(b))
 		}
 	}
+	s.tap.Note("Step", out)
 	return out
+}
+
+// Discard removes a node that has been read and is of no further use.
+func (s *State) Discard(path string) {
+	s.tap.Note("Discard", path)
+	s.write(coordination.Delete(path, coordination.AnyVersion))
 }
 
 func (s *State) write(ops ...coordination.Op) { s.writes = append(s.writes, ops) }

@@ -43,7 +43,7 @@ type request struct {
 func newTerm(c *Controller, self metadata.BrokerID, m mandate, tr tree) *term {
 	unclean := func(topic string) bool { return c.Policy().Unclean(topic) }
 	return &term{
-		Controller: c, mandate: m, state: NewState(self, m.epoch, unclean), tree: tr, news: newNews(),
+		Controller: c, mandate: m, state: NewState(self, m.epoch, unclean, c.Tap), tree: tr, news: newNews(),
 		links: map[metadata.BrokerID]*link{}, requests: make(chan request), over: make(chan struct{}),
 	}
 }

@@ -34,6 +34,7 @@ type StoredPartition struct {
 // TopicRead takes a topic that is new to this controller, or has grown.
 // The partitions that it knows already are its own to change, so it ignores what the tree says of them.
 func (s *State) TopicRead(stored StoredTopic) {
+	s.tap.Note("TopicRead", stored)
 	i, known := s.findTopic(stored.Name)
 	if !known {
 		s.topics = slices.Insert(s.topics, i, &topic{
@@ -88,6 +89,7 @@ func (s *State) saveAssignments(t *topic) {
 // Delete starts on a topic that is marked for deletion. The topic leaves the images at once,
 // and the tree when every replica has confirmed that its log is gone.
 func (s *State) Delete(name string) {
+	s.tap.Note("Delete", name)
 	t := s.topic(name)
 	if t == nil || t.deleting {
 		return
@@ -128,6 +130,7 @@ func (s *State) finishDeletion(t *topic) {
 
 // TopicVanished takes a topic whose node was removed by hand. Its replicas stop, and keep their logs.
 func (s *State) TopicVanished(name string) {
+	s.tap.Note("TopicVanished", name)
 	t := s.topic(name)
 	if t == nil {
 		return

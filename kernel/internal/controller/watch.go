@@ -135,7 +135,7 @@ func (t *term) readDiskEvents(ctx context.Context) error {
 		if id, err := znode.DecodeDiskEvent(node.Data); err == nil {
 			t.state.DiskFailed(id)
 		}
-		t.state.write(coordination.Delete(path, coordination.AnyVersion))
+		t.state.Discard(path)
 	}
 	return err
 }
@@ -159,7 +159,7 @@ func (t *term) readTopics(ctx context.Context, names []string) error {
 		if _, exists := slices.BinarySearch(listed, name); exists && t.Policy().DeleteTopics {
 			return false
 		}
-		t.state.write(coordination.Delete(znode.Deletion(name), coordination.AnyVersion))
+		t.state.Discard(znode.Deletion(name))
 		return true
 	})
 
