@@ -2,10 +2,13 @@ package kernel
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 
+	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/internal/controller"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
@@ -23,10 +26,11 @@ type control struct {
 	// configured holds the topics whose config has been read, each under the id that it had then.
 	configured map[string]storage.TopicID
 	joined     bool
+	welcomed   metadata.BrokerEpoch
 }
 
 // admit refuses a command from an earlier controller, or for an earlier life of this broker.
-func (c *control) admit(f peer.Fence) error {
+func (c *control) admit(ctx context.Context, f peer.Fence) error {
 	self := c.broker.self()
 	switch {
 	case self.ID == metadata.NoBroker:
@@ -38,7 +42,18 @@ func (c *control) admit(f peer.Fence) error {
 		return refusal.StaleBrokerEpoch
 	}
 	c.controllerEpoch = f.ControllerEpoch
-	return nil
+	if c.welcomed == f.BrokerEpoch {
+		return nil
+	}
+	// Before it takes any role, the broker tells later controllers that its arrival has been dealt with.
+	s, err := c.broker.connected()
+	if err == nil {
+		_, err = s.Commit(ctx, coordination.CreateEphemeral(znode.Welcome(f.BrokerEpoch), nil))
+	}
+	if err == nil || errors.Is(err, coordination.ErrNodeExists) {
+		c.welcomed, err = f.BrokerEpoch, nil
+	}
+	return err
 }
 
 // loadConfig has a topic's config in force before any record or client reaches the topic.
@@ -57,7 +72,7 @@ func (c *control) loadConfig(ctx context.Context, topics map[string]storage.Topi
 func (c *control) LeaderAndISR(ctx context.Context, cmd peer.LeaderAndISR) (peer.Failures, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.admit(cmd.Fence); err != nil {
+	if err := c.admit(ctx, cmd.Fence); err != nil {
 		return nil, err
 	}
 	topics := map[string]storage.TopicID{}
@@ -79,7 +94,7 @@ func (c *control) LeaderAndISR(ctx context.Context, cmd peer.LeaderAndISR) (peer
 func (c *control) UpdateMetadata(ctx context.Context, cmd peer.UpdateMetadata) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.admit(cmd.Fence); err != nil {
+	if err := c.admit(ctx, cmd.Fence); err != nil {
 		return err
 	}
 	topics := map[string]storage.TopicID{}
@@ -124,10 +139,10 @@ func (c *control) dropConfig(image *metadata.Image) {
 	c.broker.config.DropTopics(gone...)
 }
 
-func (c *control) StopReplica(_ context.Context, cmd peer.StopReplica) (peer.Failures, error) {
+func (c *control) StopReplica(ctx context.Context, cmd peer.StopReplica) (peer.Failures, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.admit(cmd.Fence); err != nil {
+	if err := c.admit(ctx, cmd.Fence); err != nil {
 		return nil, err
 	}
 	return c.broker.replicas.Stop(cmd.Partitions)

@@ -133,3 +133,19 @@ func TestFollowerGetsBackWhatItCompactedInFavourOfLostRecords(t *testing.T) {
 		r.wantLog(2, "a", "b")
 	})
 }
+
+func TestRestartThatAControllerWroteOverIsNoticedByTheNext(t *testing.T) {
+	withCluster(t, 3, nil, func(t *testing.T, r rig) {
+		r.create(ids{2, 3}, nil)
+		r.produce(2, "a")
+		deaf := r.Broker(1).Session()
+		r.Tree.Freeze(deaf)
+		r.Broker(2).CutPower()
+		r.check(r.Broker(2).Launch())
+		pass(time.Second)
+		r.reassign(ids{2, 3}) // This writes the state, with broker 2 still in the lead.
+		r.Broker(1).Crash()
+		r.awaitState(3, 2, 3)
+		r.wantLog(3, "a")
+	})
+}

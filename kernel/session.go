@@ -88,7 +88,7 @@ func (b *Broker) identify(ctx context.Context, s coordination.Session) error {
 	if wanted != "" && wanted != cluster {
 		return fmt.Errorf("cluster.id is %q, but this is cluster %s: correct or remove the setting", wanted, cluster)
 	}
-	if guarded, err := membership.HasACLs(ctx, s); err != nil || guarded && b.authorizer == nil {
+	if guarded, err := znode.HasACLs(ctx, s); err != nil || guarded && b.authorizer == nil {
 		return cmp.Or(err, errors.New("the cluster has ACLs, but this broker would not enforce them: set authorizer.class.name, in a build that has the security module"))
 	}
 

@@ -32,6 +32,8 @@ type Registration struct {
 	Directory string
 	// StayedUp says that the broker has only lost a session since it took its roles, and so has all that it ever had.
 	StayedUp bool
+	// Welcomed says that its Welcome node exists. It is no part of the registration's own node.
+	Welcomed bool
 }
 
 type klammNode struct {

@@ -22,13 +22,14 @@ const (
 	NewDiskEvent    = DiskEvents + "/log_dir_event_"
 	ProducerBlock   = "/latest_producer_id_block"
 	Challenges      = "/klamm/challenges"
+	Welcomes        = "/klamm/welcomed"
 )
 
 // Skeleton returns the paths that every broker makes sure of when it joins.
 func Skeleton() []string {
 	return []string{
 		"/cluster", "/consumers", "/isr_change_notification",
-		Brokers, BrokerSequence, Topics, Deletions, DiskEvents, ProducerBlock, Challenges,
+		Brokers, BrokerSequence, Topics, Deletions, DiskEvents, ProducerBlock, Challenges, Welcomes,
 	}
 }
 
@@ -37,6 +38,9 @@ func ACLRoots() []string { return []string{"/kafka-acl", "/kafka-acl-extended/pr
 
 // Broker holds a Registration.
 func Broker(id metadata.BrokerID) string { return fmt.Sprintf("%s/%d", Brokers, id) }
+
+// Welcome exists once a controller has commanded the registration with this epoch, and so has dealt with its arrival.
+func Welcome(epoch metadata.BrokerEpoch) string { return fmt.Sprintf("%s/%d", Welcomes, epoch) }
 
 // Challenge exists while the broker is asked to show that it is alive.
 func Challenge(id metadata.BrokerID) string { return fmt.Sprintf("%s/%d", Challenges, id) }

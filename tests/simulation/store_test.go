@@ -82,15 +82,15 @@ func (s *session) State() (coordination.State, <-chan struct{}) {
 	return s.Session.State()
 }
 
-// travel is one way to or from the store. Config is read under a mutex, and the fake clock stands still while anybody
-// waits for one. So those calls take no time, and fail where the others would wait.
+// travel is one way to or from the store. Config is read and a welcome written under a mutex, and the fake clock stands
+// still while anybody waits for one. So those calls take no time, and fail where the others would wait.
 func (s *session) travel(ctx context.Context, path string) error {
 	n, mean := s.run.node, storeLatency
 	if n.slowStore.Load() > 0 {
 		mean = slowStoreLatency
 	}
 	switch {
-	case !strings.HasPrefix(path, "/config"):
+	case !strings.HasPrefix(path, "/config") && !strings.HasPrefix(path, znode.Welcomes+"/"):
 		wake.Sleep(ctx, s.w.noise.about(mean))
 	case n.storeCut.Load() > 0 || s.expired.Load():
 		return errOutOfTouch

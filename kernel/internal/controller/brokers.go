@@ -171,7 +171,6 @@ func (s *State) alterISR(from metadata.BrokerID, c peer.ISRChange) (refused meta
 
 	next := p.Leadership
 	next.ISR, next.Recovering = c.ISR, c.Recovering
-	s.store(p, next)
 	for _, id := range without(p.Replicas, c.ISR) {
 		if d := p.doubts[id]; d == restarted || d == logLost {
 			p.setDoubt(id, none)
@@ -180,6 +179,7 @@ func (s *State) alterISR(from metadata.BrokerID, c peer.ISRChange) (refused meta
 	if p.doubts[from] == onTrial { // It leads, so it has its log.
 		p.setDoubt(from, none)
 	}
+	s.store(p, next) // Only now, or the node would speak of doubts that are over.
 	accepted := p.Leadership
 	s.settle(p)
 	return accepted, nil

@@ -32,3 +32,12 @@ func TestWipedReplicaThatLeftTheISRMeanwhileStartsALog(t *testing.T) {
 		t.Fatal("broker 2 has no log, and nothing will give it one")
 	}
 }
+
+func TestProposalOfALeaderOnTrialLeavesNoDoubtInTheTree(t *testing.T) {
+	w := newWorld(t.Context(), t)
+	w.play("start 1,2", "create orders 1,2", "crash 2", "crash 1", "hold 1", "start 1,2", "isr orders-0 1,2", "release 1")
+	w.play("depose", "restart 1", "failover")
+	if p := w.stored()[orders]; p.Leader != 2 {
+		t.Fatalf("the member that stayed up is passed over: %s", describe(p))
+	}
+}

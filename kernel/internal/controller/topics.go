@@ -69,7 +69,8 @@ func (s *State) addPartition(t *topic, stored StoredPartition) {
 		case b == nil:
 		case p.InSync(id) && stored.State.Unproven:
 			p.setDoubt(id, restarted)
-		case int64(b.Epoch) > stored.Modified: // It came back when no controller was looking.
+		// It came back when no controller was looking. One that wrote the state afterwards may not have heard yet.
+		case int64(b.Epoch) > stored.Modified, !b.Welcomed && !b.IsKafka():
 			p.setDoubt(id, s.doubtOnArrival(p, id))
 		}
 	}

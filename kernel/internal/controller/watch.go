@@ -96,19 +96,12 @@ func (t *term) catchUp(ctx context.Context) error {
 	return t.readTopics(ctx, names)
 }
 
-func (t *term) children(ctx context.Context, parent string) (map[string]coordination.Node, error) {
-	names, err := t.tree.Children(ctx, parent)
-	if err != nil {
-		return nil, err
-	}
-	for i, name := range names {
-		names[i] = parent + "/" + name
-	}
-	return coordination.GetAll(ctx, t.tree, names)
-}
-
 func (t *term) readBrokers(ctx context.Context) error {
-	nodes, err := t.children(ctx, znode.Brokers)
+	nodes, err := znode.GetChildren(ctx, t.tree, znode.Brokers)
+	if err != nil {
+		return err
+	}
+	welcomed, err := t.tree.Children(ctx, znode.Welcomes)
 	if err != nil {
 		return err
 	}
@@ -123,6 +116,7 @@ func (t *term) readBrokers(ctx context.Context) error {
 			t.Logger.Error("ignoring a registration that can't be read", "path", path, "error", err)
 			continue
 		}
+		r.Welcomed = slices.Contains(welcomed, strconv.FormatInt(int64(r.Epoch), 10))
 		registered = append(registered, r)
 	}
 	t.state.BrokersChanged(registered)
@@ -130,7 +124,7 @@ func (t *term) readBrokers(ctx context.Context) error {
 }
 
 func (t *term) readDiskEvents(ctx context.Context) error {
-	nodes, err := t.children(ctx, znode.DiskEvents)
+	nodes, err := znode.GetChildren(ctx, t.tree, znode.DiskEvents)
 	for path, node := range nodes {
 		if id, err := znode.DecodeDiskEvent(node.Data); err == nil {
 			t.state.DiskFailed(id)

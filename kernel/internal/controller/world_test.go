@@ -173,6 +173,7 @@ func (w *world) deliver(d Delivery) bool {
 	if b.held {
 		return false
 	}
+	_, _ = b.session.Commit(w.ctx, coordination.CreateEphemeral(znode.Welcome(b.epoch), nil)) // It may exist.
 	roles, stops := peer.Failures{}, peer.Failures{}
 	for _, role := range d.Roles.Partitions {
 		switch {

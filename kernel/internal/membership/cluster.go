@@ -58,19 +58,3 @@ func NextBrokerID(ctx context.Context, s coordination.Session, reserved int32) (
 	}
 	return metadata.BrokerID(reserved + results[0].Version), nil
 }
-
-// HasACLs reports whether the tree holds any of Kafka's access rules.
-func HasACLs(ctx context.Context, s coordination.Session) (bool, error) {
-	for _, root := range znode.ACLRoots() {
-		kinds, err := s.Children(ctx, root)
-		if err != nil && !errors.Is(err, coordination.ErrNoNode) {
-			return false, err
-		}
-		for _, kind := range kinds {
-			if resources, err := s.Children(ctx, root+"/"+kind); err != nil || len(resources) > 0 {
-				return err == nil, err
-			}
-		}
-	}
-	return false, nil
-}
