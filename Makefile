@@ -20,6 +20,7 @@ CLIENTS := tests/interop/testdata/clients
 PYTHON := .cache/python
 NODE := $(CLIENTS)/node_modules
 CONSOLE_JS := plugins/console/internal/site/assets/console.js
+JAVA = $(shell find internal plugins tests -name '*.java' -not -path '*/node_modules/*')
 CRATES := sdk/rust examples/plugins/scratch-rust
 
 # The folders of the test files in which a line matches $(1).
@@ -55,7 +56,7 @@ lint-clients: $(PYTHON)/installed $(NODE)/installed
 	npm --prefix $(CLIENTS) run --silent lint
 	$(NODE)/.bin/eslint --max-warnings 0 --config $(CLIENTS)/eslint.config.js $(CONSOLE_JS)
 	$(NODE)/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --lib es2022,dom,dom.iterable $(CONSOLE_JS)
-	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(CLIENTS)/*.java tests/access/testdata/*.java tests/secure/testdata/*.java tests/tools/testdata/*.java plugins/security/internal/principal/testdata/*.java
+	javac -Xlint:all,-path -Werror -proc:none -d .cache/classes -cp "$$(go run ./tests/classpath)" $(JAVA)
 
 lint-rust:
 	for crate in $(CRATES); do \

@@ -30,11 +30,11 @@ const (
 
 var turn atomic.Int32
 
-// onBackends runs a test on every backend, or under -short on the one whose turn it is.
+// onBackends runs a test on every backend, or under -short on the one whose turn it is. The child has none: it needs a build.
 func onBackends(t *testing.T, test func(*testing.T, backend)) {
 	all := []backend{quorum, zooKeeper, etcd, child}
 	if testing.Short() {
-		all = all[int(turn.Add(1)-1)%len(all):][:1]
+		all = all[int(turn.Add(1)-1)%(len(all)-1):][:1]
 	}
 	for _, b := range all {
 		t.Run(string(b), func(t *testing.T) { test(t, b) })

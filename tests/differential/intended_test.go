@@ -42,7 +42,6 @@ func inScope() excuses {
 	const handshake = "ApiVersions/handshake"
 	return excuses{
 		{story: handshake, field: `ApiKeys\[(3[89]|4[01])]$`, klamm: absent, why: "Klamm has no delegation tokens."},
-		{story: handshake, field: `ApiKeys\[2[678]].MaxVersion$`, why: "These versions belong to the second transaction protocol."},
 		{story: handshake, field: `ApiKeys\[(55|57|64|80|81|94)]$|Features`, why: "Klamm has no KRaft, nor its feature flags."},
 		{story: handshake, field: `ApiKeys\[(6[89]|7[6-9]|8[3-9]|9[0-3])]$`, klamm: absent, why: "Groups use the classic protocol."},
 		{story: handshake, field: `ApiKeys\[1920[01]]$`, kafka: absent, why: "These are Klamm's own: calls between brokers, and the admin API."},
@@ -79,7 +78,7 @@ func inConfigs() excuses {
 		{field: `ConfigSynonyms\[\d]$`, kafka: absent, why: "Klamm lists every layer, also one that is spelt in other units."},
 		{field: `Configs\[remote.copy.lag.*Name$`, why: "Klamm has no tiered storage, and so no broker keys for it."},
 		{field: `Configs\[message.(downconversion.enable|format.version|timestamp.difference.max.ms)]$`, kafka: absent, why: "Topics from Kafka 3.9 may have these keys."},
-		{field: `Configs\[cleanup.policy.drop]$`, kafka: absent, why: "This key is Klamm's own."},
+		{field: `Configs\[(cleanup.policy.drop|produce.checks|plugin\..*)]$`, kafka: absent, why: "These keys are Klamm's own."},
 		{story: "DescribeConfigs/broker", field: `ReadOnly$`, kafka: "true", why: "More keys are dynamic."},
 	}
 }

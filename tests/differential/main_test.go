@@ -61,7 +61,7 @@ func TestKlammAnswersAsKafkaDoes(t *testing.T) {
 				span.max = min(span.max, story.until)
 			}
 			first := max(span.min, story.from)
-			if story.newestOnly {
+			if story.newestOnly || testing.Short() {
 				first = span.max
 			}
 			found := map[string][]int16{} // A difference is reported once, with all its versions.
@@ -98,7 +98,7 @@ func TestKlammAnswersAsKafkaDoes(t *testing.T) {
 		}
 	}
 	for _, e := range excuses {
-		if !e.used {
+		if !e.used && !testing.Short() {
 			t.Errorf("this intended difference is gone; remove it: %s", e.why)
 		}
 	}

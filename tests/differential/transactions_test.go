@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -178,7 +177,7 @@ func fromWrongProducers(request func(*producer) kmsg.Request) func(*producer) {
 
 func transactionStories() (stories []story) {
 	add := func(api kmsg.Key, from int16, name string, tell func(*producer)) {
-		stories = append(stories, story{api: api, from: from, name: name, newestOnly: testing.Short(), tell: transactional(api, tell)})
+		stories = append(stories, story{api: api, from: from, name: name, tell: transactional(api, tell)})
 	}
 	add(kmsg.InitProducerID, 0, "transactional", initTransactional)
 	add(kmsg.InitProducerID, 3, "a producer's next epoch", initAgain)

@@ -23,7 +23,11 @@ func outside(t *testing.T, example string) string {
 }
 
 func TestTheMinimalBuildIsSmallAndTheSameAnywhere(t *testing.T) {
-	klamm, source := string(fixture.Klamm(t)), repository(t)+"#main"
+	// Each source costs a compilation of all Klamm's packages, and the company's build has paid for the checkout.
+	klamm, source := string(fixture.Klamm(t)), checkout(t)
+	if !testing.Short() {
+		source = repository(t) + "#main"
+	}
 	var binaries []string
 	for range 2 {
 		dir := outside(t, "minimal")
