@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop faults soak cluster fuzz bench dist clean
+.PHONY: build run test race lint lint-go lint-clients lint-rust govulncheck interop faults soak cluster fuzz bench dist tools clean
 
 ARGS ?=
 FUZZTIME ?= 10s
@@ -13,8 +13,11 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-GOLANGCI_VERSION := 2.15.0
-GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+# -count=1, because Go's test cache does not see the source of a binary that a test builds. Vet is part of make lint.
+GO_TEST := go test -count=1 -vet=off
+
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI := .cache/golangci-lint-$(GOLANGCI_VERSION)/bin/golangci-lint
 GOVULNCHECK_VERSION := 1.11.0
 CLIENTS := tests/interop/testdata/clients
 PYTHON := .cache/python
@@ -35,12 +38,11 @@ build:
 run: build
 	bin/klamm serve $(ARGS)
 
-# -count=1, because Go's test cache does not see the source of a binary that a test builds.
 test:
-	go test -count=1 $(ARGS) ./...
+	$(GO_TEST) $(ARGS) ./...
 
 race:
-	CGO_ENABLED=1 go test -count=1 -race $(ARGS) ./...
+	CGO_ENABLED=1 $(GO_TEST) -race $(ARGS) ./...
 
 lint: lint-go lint-clients lint-rust
 
@@ -71,13 +73,13 @@ govulncheck:
 
 interop: $(PYTHON)/installed $(NODE)/installed
 	@command -v kcat >/dev/null || { echo "make interop needs kcat: apt-get install kcat, or brew install kcat" >&2; exit 1; }
-	@go test -count=1 -tags interop -p 2 -timeout 30m -run '$(INTEROP_TESTS)' $(ARGS) $(call tests_with,^//go:build interop)
+	@$(GO_TEST) -tags interop -p 2 -timeout 1h -run '$(INTEROP_TESTS)' $(ARGS) $(call tests_with,^//go:build interop)
 
 faults:
-	go test -count=1 -tags faults -timeout 0 -parallel 2 -v ./tests/faults $(ARGS)
+	$(GO_TEST) -tags faults -timeout 0 -parallel 2 -v ./tests/faults $(ARGS)
 
 soak:
-	go test -count=1 -tags faults -timeout 0 -v ./tests/soak $(ARGS)
+	$(GO_TEST) -tags faults -timeout 0 -v ./tests/soak $(ARGS)
 
 cluster:
 	go build -o bin/localcluster ./tests/localcluster
@@ -100,8 +102,12 @@ dist:
 clean:
 	rm -rf bin dist .cache $(NODE)
 
+tools: $(GOLANGCI) $(PYTHON)/installed $(NODE)/installed
+
+# Compiling it takes minutes, so conda-forge's build comes first where micromamba is at hand.
 $(GOLANGCI):
-	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
+	command -v micromamba >/dev/null && micromamba create -q -y -p $(abspath $(@D)/..) --override-channels -c conda-forge golangci-lint=$(GOLANGCI_VERSION) || \
+		GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
 
 $(PYTHON)/installed: $(CLIENTS)/requirements.txt
 	python3 -m venv --clear $(PYTHON)

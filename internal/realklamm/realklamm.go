@@ -2,8 +2,10 @@
 package realklamm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -20,9 +22,15 @@ func Build(ctx context.Context, dir string) (Klamm, error) {
 	if err != nil {
 		return "", err
 	}
+	// Go leaves an output alone that is up to date, and replaces any other. So the last binary saves most links.
+	cache, _ := os.UserCacheDir()
+	last := filepath.Join(cmp.Or(cache, dir), "klamm-under-test")
+	_ = os.Link(last, binary)
 	if _, err := process.Output(process.Command(ctx, "go", "build", "-ldflags=-w", "-o", binary, "github.com/klamm/klamm/cmd/klamm")); err != nil {
 		return "", fmt.Errorf("build klamm: %w", err)
 	}
+	_ = os.Remove(last)
+	_ = os.Link(binary, last)
 	return Klamm(binary), nil
 }
 

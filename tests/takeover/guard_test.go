@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/process"
@@ -41,10 +42,14 @@ func (s *seat) alter(t *testing.T, resource kmsg.ConfigResourceType, name, key s
 func (s *seat) describe(t *testing.T, resource kmsg.ConfigResourceType, name string) map[string]kmsg.DescribeConfigsResponseResourceConfig {
 	t.Helper()
 	keys := map[string]kmsg.DescribeConfigsResponseResourceConfig{}
-	answer := fixture.Ask(t, s.Addr, &kmsg.DescribeConfigsRequest{Version: 1, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: resource, ResourceName: name}}})
-	for _, key := range answer.(*kmsg.DescribeConfigsResponse).Resources[0].Configs {
-		keys[key.Name] = key
-	}
+	request := &kmsg.DescribeConfigsRequest{Version: 1, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: resource, ResourceName: name}}}
+	fixture.Eventually(t, func() error { // Kafka serves before it knows its topics.
+		answer := fixture.Ask(t, s.Addr, request).(*kmsg.DescribeConfigsResponse).Resources[0]
+		for _, key := range answer.Configs {
+			keys[key.Name] = key
+		}
+		return kerr.ErrorForCode(answer.ErrorCode)
+	})
 	return keys
 }
 
@@ -102,9 +107,6 @@ func (c *cluster) wantReturnBlockedByAPlugin(t *testing.T) {
 
 // This is why "klamm check --return" calls a plugin's policy a blocker, and what docs/migration.md says of it.
 func TestKafkaOverridesOrRefusesAPluginsPolicy(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it shows only what Kafka does")
-	}
 	t.Parallel()
 	s := newSite(t).newSeat(t, 1)
 	run := func(k kind, f func()) {

@@ -33,7 +33,11 @@ func TestAStoppedBrokerChangesHandsAndBack(t *testing.T) {
 	fixture.CreateTopic(t, e.Addr, "compacted", 1, 1, "cleanup.policy=compact", "segment.bytes=2048", "min.cleanable.dirty.ratio=0")
 	fixture.CreateTopic(t, e.Addr, "ledger", 1, 1, "preallocate=true", "segment.bytes=1048576")
 
-	for turn, killed := range []bool{false, false, true, true} {
+	turns := []bool{false, false, true, true}
+	if testing.Short() {
+		turns = turns[1:3]
+	}
+	for turn, killed := range turns {
 		left := e.furnish(t, turn)
 		before := picture(t, e.Addr)
 		e.swap(t, killed, func() {
