@@ -22,14 +22,21 @@ import (
 const (
 	size                 = 3
 	kafkaPort, adminPort = 9092, 9180
-	session, lagTime     = time.Second, time.Second
 	glance               = time.Second // Bounds one question to a server that may not be able to answer.
 	diskSize             = "size=1g"
 )
 
+// timeouts follow from -session.
+func timeouts() []string {
+	millis := session.Milliseconds()
+	return []string{
+		fmt.Sprint("zookeeper.session.timeout.ms=", millis), fmt.Sprint("broker.session.timeout.ms=", millis),
+		fmt.Sprint("replica.lag.time.max.ms=", millis), fmt.Sprint("controller.quorum.election.timeout.ms=", millis*2/5),
+	}
+}
+
 var brokerSettings = []string{
-	fmt.Sprint("zookeeper.session.timeout.ms=", session.Milliseconds()), fmt.Sprint("broker.session.timeout.ms=", session.Milliseconds()),
-	fmt.Sprint("replica.lag.time.max.ms=", lagTime.Milliseconds()), "replica.fetch.wait.max.ms=250", "controller.quorum.election.timeout.ms=400",
+	"replica.fetch.wait.max.ms=250",
 	"zookeeper.connection.timeout.ms=600000", "controlled.shutdown.timeout.ms=1000", "replica.high.watermark.checkpoint.interval.ms=1000",
 	"auto.create.topics.enable=false", "auto.leader.rebalance.enable=false", "min.insync.replicas=2", "log.retention.ms=-1",
 	"offsets.topic.num.partitions=3", "offsets.topic.segment.bytes=16384", "group.min.session.timeout.ms=1000",
@@ -88,14 +95,14 @@ func startCluster(t *testing.T, startStore func(*cluster) store) *cluster {
 	}
 	t.Cleanup(c.keepHistory)
 	t.Cleanup(c.keepStacks)
-	c.await("the first start", func() error { _, err := c.agreedView(); return err })
+	c.await("the first start", func() error { _, err := c.agreedView(nil); return err })
 	return c
 }
 
 func (c *cluster) newBroker(id int) (*broker, *process.Broker) {
 	dir := filepath.Join(c.dir, fmt.Sprint("broker-", id))
 	b := &broker{id: int32(id), host: newHost(c.t, c.dir), disk: filepath.Join(dir, "disk"), dataDir: filepath.Join(dir, "disk", "data")}
-	config, err := klamm.NewBroker(dir, id, slices.Concat(brokerSettings, []string{
+	config, err := klamm.NewBroker(dir, id, slices.Concat(brokerSettings, timeouts(), []string{
 		"listeners=PLAINTEXT://" + b.host.addr(kafkaPort), "admin.listener=" + b.host.addr(adminPort), "log.dirs=" + b.dataDir,
 	})...)
 	fixture.Check(c.t, err)

@@ -24,11 +24,9 @@ const (
 	roundsPerLoad = 18
 	// maxOverlap is the most faults in a round.
 	maxOverlap = 4
-	// overlapWait is how long a fault is given to be felt while others may mask it.
-	overlapWait = 2*session + session/2
-	// missWait is the same for a fault that is alone, but may miss.
-	missWait = 20 * time.Second
-	maxPause = 300 * time.Millisecond
+	// A fault has so many sessions to be felt: while others may mask it, and when it is alone but may miss.
+	overlapSessions, missSessions = 2, 15
+	maxPause                      = 300 * time.Millisecond
 )
 
 var errNotFelt = errors.New("the cluster shows no sign of it")
@@ -210,9 +208,9 @@ func (n *nemesis) strike(k kind, a aim, alone bool) (mend func(), felt bool) {
 	switch {
 	case already:
 	case !alone:
-		felt = n.poll(overlapWait, evidence) == nil
+		felt = n.poll(*session*overlapSessions, evidence) == nil
 	case k.mayMiss:
-		felt = n.poll(missWait, evidence) == nil
+		felt = n.poll(*session*missSessions, evidence) == nil
 	default:
 		n.await(k.name+" to be felt", evidence)
 		felt = true

@@ -89,7 +89,7 @@ func halting(m *member, how func(*member) func(), felt func() bool) fault {
 			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.PID())); !strings.Contains(string(status), "T (stopped)") {
 				ran = time.Now()
 			}
-			return !m.Running() || time.Since(ran) > session
+			return !m.Running() || time.Since(ran) > *session
 		},
 	}
 }
@@ -222,7 +222,7 @@ func (c *cluster) cutBrokers(a aim, bothWays bool) fault {
 		how, flows = "the packets to %s from %s", packets(leader, follower, kafkaPort)
 	}
 	return c.cut(fmt.Sprintf(how, a.other.Name, a.leader.Name), flows, func() bool {
-		return time.Since(c.load.lastAcknowledged(a.partition)) > 2*lagTime ||
+		return time.Since(c.load.lastAcknowledged(a.partition)) > *session*2 ||
 			c.anyView(func(v view) bool { return len(v.partitions[a.partition].ISR) < size })
 	})
 }
@@ -258,7 +258,7 @@ func (c *cluster) cutStoreFromAll(aim) fault {
 		if slices.ContainsFunc(c.brokers, func(b *broker) bool { return !b.held && !c.outOfTouch(b) }) {
 			inTouch = time.Now()
 		}
-		return time.Since(inTouch) > session
+		return time.Since(inTouch) > *session
 	})
 }
 

@@ -130,15 +130,15 @@ func (c *cluster) startLoad(number int, seed uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, twin := range []string{"a", "b"} {
-		work("producer-"+twin, 40*time.Millisecond, l.producer)
-		work("transactor-"+twin, 120*time.Millisecond, l.transactor)
-		work("member-"+twin, 100*time.Millisecond, l.member)
+		work("producer-"+twin, 60*time.Millisecond, l.producer)
+		work("transactor-"+twin, 150*time.Millisecond, l.transactor)
+		work("member-"+twin, 150*time.Millisecond, l.member)
 	}
-	work("deserter", 300*time.Millisecond, l.deserter)
-	work("reader", 50*time.Millisecond, l.reader)
-	work("committer", 80*time.Millisecond, l.committer)
-	work("configurer", 300*time.Millisecond, l.configurer)
-	work("swapper", 400*time.Millisecond, l.swapper)
+	work("deserter", 400*time.Millisecond, l.deserter)
+	work("reader", 100*time.Millisecond, l.reader)
+	work("committer", 120*time.Millisecond, l.committer)
+	work("configurer", 400*time.Millisecond, l.configurer)
+	work("swapper", 500*time.Millisecond, l.swapper)
 	work("mover", 400*time.Millisecond, l.mover)
 }
 
@@ -155,7 +155,7 @@ func (c *cluster) createTopic(kind string, count int32, replicas int16, configs 
 		if _, err := c.load.admin.CreateTopic(c.t.Context(), count, replicas, settings, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return err
 		}
-		v, err := c.agreedView()
+		v, err := c.agreedView(nil)
 		if _, known := v.partitions[partitions[0]]; err == nil && !known {
 			return errors.New("the brokers have yet to hear of it")
 		}
@@ -202,6 +202,8 @@ func (c *cluster) keepHistory() {
 func (l *load) topics() []string {
 	return []string{l.ledger[0].Topic, l.moving[0].Topic, l.compacted[0].Topic}
 }
+
+func (l *load) movable() []history.Partition { return slices.Concat(l.moving, l.compacted) }
 
 func (l *load) partitions() []history.Partition {
 	return slices.Concat(l.ledger, l.moving, l.compacted)

@@ -81,7 +81,7 @@ func (l *load) swapper(string) step {
 func (l *load) mover(string) step {
 	admin := kadm.NewClient(l.lasting())
 	return func(dice *rand.Rand) error {
-		movable := slices.Concat(l.moving, l.compacted)
+		movable := l.movable()
 		p, count := movable[dice.IntN(len(movable))], 2
 		if p.Compacted && dice.IntN(2) == 0 {
 			count = size

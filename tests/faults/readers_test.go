@@ -100,7 +100,7 @@ func (l *load) member(name string) step {
 	var assignments atomic.Int64
 	client := l.lasting(append(l.reading(),
 		kgo.ConsumerGroup(group), kgo.Balancers(kgo.RoundRobinBalancer()), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
-		kgo.SessionTimeout(2*session), kgo.RebalanceTimeout(2*session), kgo.HeartbeatInterval(session/5),
+		kgo.SessionTimeout(*session*2), kgo.RebalanceTimeout(*session*2), kgo.HeartbeatInterval(*session/4),
 		kgo.OnOffsetsFetched(func(context.Context, *kgo.Client, *kmsg.OffsetFetchResponse) error {
 			assignments.Add(1)
 			return nil

@@ -37,7 +37,7 @@ type store struct {
 // startZooKeeper starts an ensemble of three on one host.
 func (c *cluster) startZooKeeper() store {
 	h := newHost(c.t, c.dir)
-	settings := []string{"tickTime=250", "initLimit=40", "syncLimit=4", "forceSync=no", "clientPortAddress=" + h.ip}
+	settings := []string{"tickTime=250", "initLimit=80", fmt.Sprint("syncLimit=", session.Milliseconds()/250), "forceSync=no", "clientPortAddress=" + h.ip}
 	for id := 1; id <= size; id++ {
 		settings = append(settings, fmt.Sprintf("server.%d=127.0.0.1:%d:%d", id, 2880+id, 3880+id))
 	}

@@ -225,7 +225,7 @@ func (l *load) onePlugin(ctx context.Context) error {
 
 // compareReplicas covers the internal topics too. It can fail for a moment, while a cleaner swaps files.
 func (c *cluster) compareReplicas() error {
-	v, err := c.agreedView()
+	v, err := c.agreedView(nil)
 	if err != nil {
 		return err
 	}

@@ -67,11 +67,15 @@ func (c *cluster) evicted(b *broker) func() bool {
 }
 
 // agreedView fails unless all brokers are live, agree on the controller and the leaders, and have every replica in sync.
-func (c *cluster) agreedView() (agreed view, err error) {
+// It leaves out the partitions that are on the move.
+func (c *cluster) agreedView(onTheMove []history.Partition) (agreed view, err error) {
 	for i, b := range c.brokers {
 		v, err := c.view(b)
 		if err != nil {
 			return v, err
+		}
+		for _, p := range onTheMove {
+			delete(v.partitions, p)
 		}
 		if len(v.live) != size || v.controller < 0 {
 			return v, fmt.Errorf("%s knows brokers %v and controller %d", b.Name, v.live, v.controller)
@@ -96,7 +100,7 @@ func (c *cluster) agreedView() (agreed view, err error) {
 func (c *cluster) awaitHealth() (agreed view) {
 	c.t.Helper()
 	c.await("the cluster to heal", func() (err error) {
-		if agreed, err = c.agreedView(); err != nil {
+		if agreed, err = c.agreedView(c.load.movable()); err != nil {
 			return err
 		}
 		if leader, err := c.storeLeader(); err != nil || leader == nil {

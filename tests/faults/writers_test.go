@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -131,17 +130,19 @@ func (id *transactionalID) fill(dice *rand.Rand) (transaction string, err error)
 	if err := id.client.BeginTransaction(); err != nil {
 		return "", err
 	}
-	errs := make([]error, 1+dice.IntN(4))
-	var answered sync.WaitGroup
-	for i := range errs {
-		answered.Add(1)
-		id.send(id.client, dice, fmt.Sprint(id.name, ".", id.lives), transaction, func(err error) {
-			errs[i] = err
-			answered.Done()
-		})
+	answers := make(chan error, 1+dice.IntN(4))
+	for range cap(answers) {
+		id.send(id.client, dice, fmt.Sprint(id.name, ".", id.lives), transaction, func(err error) { answers <- err })
 	}
-	answered.Wait()
-	if err := errors.Join(errs...); err != nil {
+	for range cap(answers) {
+		select {
+		case answer := <-answers:
+			err = errors.Join(err, answer)
+		case <-id.ctx.Done():
+			return "", id.ctx.Err()
+		}
+	}
+	if err != nil {
 		return "", err
 	}
 	s, offset := id.freshSlot(id.name, id.transactions), int64(id.transactions)
