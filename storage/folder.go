@@ -28,6 +28,8 @@ type folder struct {
 
 	syncing    semaphore
 	newEntries atomic.Bool // A log was made or removed since the folder was synced.
+	// leaving holds the logs whose removal may not be durable. It belongs to the store's changing.
+	leaving map[TopicPartition]bool
 
 	checkpointing semaphore // Guards noted. It may be taken with a log's locks held.
 	noted         [checkpointKinds]map[TopicPartition]Offset

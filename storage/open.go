@@ -79,7 +79,7 @@ func newStore(o Options) (*Store, error) {
 			return nil, fmt.Errorf("log.dirs names %s twice", path)
 		}
 		s.folders = append(s.folders, &folder{
-			store: s, path: path, identity: Identity{BrokerID: -1},
+			store: s, path: path, identity: Identity{BrokerID: -1}, leaving: map[TopicPartition]bool{},
 			syncing: make(semaphore, 1), checkpointing: make(semaphore, 1),
 		})
 	}

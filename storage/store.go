@@ -129,6 +129,13 @@ func (s *Store) create(id TopicPartition, topicID TopicID, config LogConfig) (*L
 	if err != nil {
 		return nil, err
 	}
+	for _, other := range s.folders {
+		if other != f && other.leaving[id] { // If it came back there, the store would not open.
+			if err := other.syncEntries(); err != nil {
+				return nil, err
+			}
+		}
+	}
 	// The checkpoints may still speak of a log that had this name.
 	if err := f.checkpointIfAbove(id, 0, recoveryPoints, watermarks, logStarts, cleanerOffsets); err != nil {
 		return nil, err
@@ -182,10 +189,20 @@ func (s *Store) unlisted() error {
 }
 
 // SyncDirs makes all creations and deletions of logs so far durable, with at most one fsync for each folder.
-func (s *Store) SyncDirs() error { return s.eachOnline((*folder).syncEntries) }
+func (s *Store) SyncDirs() error {
+	s.changing.acquire()
+	defer s.changing.release()
+	return s.eachOnline(func(f *folder) error {
+		err := f.syncEntries()
+		if err == nil {
+			clear(f.leaving)
+		}
+		return err
+	})
+}
 
 // Delete closes a log and removes it, if it is there. The name is free at once, and the files go in the background.
-// It is durable once [Store.SyncDirs] has returned.
+// It is durable once [Store.SyncDirs] has returned. It fails with [ErrOffline] if the log may be in a folder that has failed.
 func (s *Store) Delete(id TopicPartition) error { return s.retire(id, deleteEnding) }
 
 // SetAside is like Delete, but keeps the files in a folder whose name ends in "-stray".
@@ -199,7 +216,7 @@ func (s *Store) retire(id TopicPartition, ending string) error {
 	case s.closed:
 		return ErrClosed
 	case l == nil:
-		return nil
+		return s.unlisted()
 	case l.Err() != nil:
 		return l.Err()
 	}
@@ -213,6 +230,7 @@ func (s *Store) retire(id TopicPartition, ending string) error {
 		return f.failed(err)
 	}
 	f.newEntries.Store(true)
+	f.leaving[id] = true
 	s.mu.Lock()
 	delete(s.logs, id)
 	f.logCount--

@@ -268,3 +268,22 @@ func TestUnreadableSideFilesLoseNoRecord(t *testing.T) {
 		want(t, path+" is named in a warning", strings.Contains(f.logged.String(), path), true)
 	}
 }
+
+func TestLogIsNotMadeAgainWhileAnotherFolderMayBringItBack(t *testing.T) {
+	disk := faultfs.NewDisk(1)
+	options := storage.Options{FS: disk, Dirs: []string{"/one", "/two"}}
+	store := openStore(t, options)
+	must(store.Create(orders, ordersID, small))
+	check(t, store.SyncDirs())
+	disk.Fail(faultfs.Sync, "/one", syscall.EIO)
+	check(t, store.SetAside(orders))
+	wantError(t, store.SyncDirs(), storage.ErrOffline)
+	_, err := store.CreateNew(orders, storage.TopicID{9}, small)
+	wantError(t, err, storage.ErrOffline)
+
+	// Nor does it count as deleted while that folder can't be listed.
+	disk = disk.AfterWorstPowerLoss()
+	disk.Fail(faultfs.Look, "/one", syscall.EIO)
+	options.FS = disk
+	wantError(t, openStore(t, options).Delete(orders), storage.ErrOffline)
+}
