@@ -60,7 +60,7 @@ var (
 )
 
 func TestChecksCatchKnownBugs(t *testing.T) {
-	// The rarest of these is caught by one seed in 20, so all of so many miss it less than once in 10^20 runs.
+	// A seed fixes the faults but not the interleaving. Each bug shows within the first few, so the bound is far off.
 	const maxSeeds = 1000
 	for name, c := range map[string]struct {
 		bug  bug

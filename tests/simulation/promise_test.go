@@ -157,3 +157,14 @@ func (l *ledger) mayHaveLostWrites() bool {
 func (l *ledger) allWiped() bool {
 	return len(l.ISR) > 0 && !slices.ContainsFunc(l.ISR, func(id brokerID) bool { return !l.members[id].wiped })
 }
+
+// countExcuses shows how much of what was acknowledged the checks have let go of.
+func (w *world) countExcuses() {
+	for _, l := range w.ledgers {
+		for _, s := range l.byValue {
+			if s.acknowledged != storage.NoEpoch && l.excuses(s.offset, s.acknowledged, true) {
+				w.tally["records acknowledged, and then beyond the promise"]++
+			}
+		}
+	}
+}

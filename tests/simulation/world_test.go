@@ -129,6 +129,7 @@ func (w *world) live() {
 	stop()
 	w.await("the last writes", w.awaitReplicas)
 	w.compareReplicas()
+	w.locked(w.countExcuses)
 }
 
 // pass lets time go by, unless a check has failed.
