@@ -24,7 +24,7 @@ const (
 // choices are settings that change how the ledger is written.
 var choices = [][]string{
 	{"min.insync.replicas", "1", "2"},
-	{"segment.bytes", "1024", "8192", "65536"},
+	{"segment.bytes", "2048", "8192", "65536"},
 	{"compression.type", "producer", "uncompressed", "lz4"},
 	{"flush.messages", "1", "1000000"},
 	{"message.timestamp.type", "CreateTime", "LogAppendTime"},

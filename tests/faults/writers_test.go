@@ -24,6 +24,7 @@ const (
 var producing = []kgo.Opt{
 	kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected(),
 	kgo.ProducerLinger(0), kgo.ProduceRequestTimeout(time.Second),
+	kgo.ProducerBatchMaxBytes(1500), // A batch must fit the smallest segment.
 }
 
 // send writes a record that names itself to some partition. An error leaves its outcome unknown, since the client retries.
