@@ -51,7 +51,8 @@ func openTab(t *testing.T, base string) *tab {
 			if err != nil {
 				return
 			}
-			if !strings.Contains(m.Text, "responded with a status of 4") { // Refusals are checked where they are meant.
+			// Refusals are checked where they are meant, and a test may reach a field before the page's first paint.
+			if !strings.Contains(m.Text, "responded with a status of 4") && !strings.Contains(m.Text, "already has a focused element") {
 				t.Errorf("the browser logged: %v", m)
 			}
 		}

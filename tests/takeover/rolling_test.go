@@ -26,7 +26,7 @@ import (
 func TestAClusterChangesHandsOneBrokerAtATimeAndBack(t *testing.T) {
 	t.Parallel()
 	t.Run("stopped", func(t *testing.T) { roll(t, false) })
-	t.Run("killed, with a control plane listener", func(t *testing.T) { roll(t, true) })
+	t.Run("killed and with a control plane listener", func(t *testing.T) { roll(t, true) })
 }
 
 type cluster struct {
