@@ -22,8 +22,8 @@ import (
 const (
 	size                 = 3
 	kafkaPort, adminPort = 9092, 9180
-	glance               = time.Second // Bounds one question to a server that may not be able to answer.
-	diskSize             = "size=1g"
+
+	diskSize = "size=1g"
 )
 
 // timeouts follow from -session.
@@ -160,7 +160,7 @@ func (c *cluster) addrs() (addrs []string) {
 // what it must never be.
 func (c *cluster) poll(limit time.Duration, condition func() error) error {
 	c.t.Helper()
-	for deadline := time.Now().Add(limit); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(limit); ; time.Sleep(*session / 20) {
 		for _, m := range c.members {
 			switch {
 			case m.mayExit || m.Running():
@@ -190,7 +190,7 @@ func (c *cluster) await(what string, condition func() error) {
 func (c *cluster) keepStacks() {
 	for _, b := range c.brokers {
 		if c.t.Failed() {
-			ctx, cancel := context.WithTimeout(context.Background(), 5*glance)
+			ctx, cancel := context.WithTimeout(context.Background(), *session*5)
 			stacks, err := b.call(ctx, http.MethodGet, "/debug/pprof/goroutine?debug=2", "")
 			cancel()
 			if err == nil {

@@ -240,7 +240,7 @@ func (c *cluster) cutStore(b *broker, outward, inward bool) fault {
 
 // outOfTouch reports whether a broker says that it has lost the store.
 func (c *cluster) outOfTouch(b *broker) bool {
-	ctx, cancel := context.WithTimeout(c.t.Context(), glance)
+	ctx, cancel := context.WithTimeout(c.t.Context(), *session)
 	defer cancel()
 	metrics, _ := b.call(ctx, http.MethodGet, "/metrics", "")
 	return strings.Contains(metrics, "\nklamm_coordination_connected 0")

@@ -121,7 +121,7 @@ func (c *cluster) startLoad(number int, seed uint64) {
 	l.compacted = c.createTopic(compacted, 2, 3, "segment.bytes=2048", "cleanup.policy=compact")
 
 	work := func(name string, pause time.Duration, newStep func(name string) step) {
-		name += "-" + l.name
+		name, pause = name+"-"+l.name, pause*(*session/time.Second)
 		l.succeeded[name] = time.Time{}
 		dice := rand.New(rand.NewPCG(seed, uint64(len(l.succeeded))))
 		step := newStep(name)
@@ -212,8 +212,8 @@ func (l *load) partitions() []history.Partition {
 // client returns a client that retries for as long as the test waits.
 func (l *load) client(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(l.addrs...), kgo.WithContext(l.ctx), kgo.MetadataMinAge(100 * time.Millisecond),
-		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries+1, 5)) * 30 * time.Millisecond }),
+		kgo.SeedBrokers(l.addrs...), kgo.WithContext(l.ctx), kgo.MetadataMinAge(*session / 10),
+		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries+1, 5)) * *session / 32 }),
 		kgo.RequestRetries(10_000), kgo.RetryTimeout(fixture.Patience), kgo.DisableClientMetrics(), kgo.AlwaysRetryEOF(),
 	}, options...)...)
 	if err != nil {

@@ -30,7 +30,7 @@ var (
 	seed       = flag.Uint64("seed", rand.Uint64N(1e9), "chooses the faults, their victims and their order")
 	onlyKind   = flag.String("kind", "", "use only the kinds of fault that match this regular expression")
 	trace      = flag.Bool("trace", false, "print the schedule as it unfolds")
-	session    = flag.Duration("session", time.Second, "the brokers' session and lag time, in whole seconds; raise it on a busy machine")
+	session    = flag.Duration("session", time.Second, "the brokers' session and lag time, in whole seconds; the load slows to match, which suits a busy machine")
 	keep       = flag.Bool("keep", false, "keep the logs of a run that passes too")
 )
 

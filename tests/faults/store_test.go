@@ -120,7 +120,7 @@ func (c *cluster) storeLeader() (leader *member, err error) {
 		if m.held {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(c.t.Context(), glance)
+		ctx, cancel := context.WithTimeout(c.t.Context(), *session)
 		leads, memberErr := c.store.leads(ctx, i)
 		cancel()
 		if err = errors.Join(err, memberErr); leads {

@@ -22,7 +22,7 @@ type view struct {
 }
 
 func (b *broker) ask(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, glance)
+	ctx, cancel := context.WithTimeout(ctx, *session)
 	defer cancel()
 	conn, err := rawkafka.Dial(ctx, b.Addr)
 	if err != nil {

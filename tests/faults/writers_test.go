@@ -218,7 +218,7 @@ func (l *load) deserter(name string) step {
 	const ids = 8
 	var turns [ids]*transactionalID
 	for i := range turns {
-		turns[i] = &transactionalID{load: l, name: fmt.Sprint(name, "-", i), timeout: 200 * time.Millisecond}
+		turns[i] = &transactionalID{load: l, name: fmt.Sprint(name, "-", i), timeout: *session / 5}
 	}
 	turn := 0
 	return func(dice *rand.Rand) error {
