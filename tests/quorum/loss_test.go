@@ -37,7 +37,7 @@ func (c *cluster) awaitInSync() {
 
 // The sessions outlast the test, so nothing here waits for one.
 func TestKill9OfAnyOneVoterLosesNothing(t *testing.T) {
-	c := prepare(t, "broker.session.timeout.ms=600000")
+	c := prepare(t, "broker.session.timeout.ms=600000", "controller.quorum.election.timeout.ms=5000")
 	load := c.loaded()
 	for _, leader := range []bool{true, false} {
 		victim := c.awaitVoters(1, 2, 3).Leader
@@ -46,6 +46,9 @@ func TestKill9OfAnyOneVoterLosesNothing(t *testing.T) {
 		}
 		c.nodes[victim].Kill()
 		c.wantChange(after(victim), fmt.Sprint("without-leader-", leader))
+		if leader {
+			fixture.WantText(t, c.nodes[after(victim)].Log()+c.nodes[after(after(victim))].Log(), "campaigns at once")
+		}
 		load.AwaitProgress(t)
 		out, err := c.klamm(victim, "quorum status")
 		fixture.Check(t, err)

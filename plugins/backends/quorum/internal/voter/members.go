@@ -11,10 +11,12 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 
 	"github.com/klamm/klamm/plugins/backends/quorum/internal/link"
 )
@@ -29,6 +31,9 @@ func (v *Voter) routes() http.Handler {
 	mux.Handle("DELETE "+link.VotersPath+"{node}", v.changer(v.remove))
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if s := v.server.Load(); s != nil {
+			if strings.HasPrefix(r.URL.Path, rafthttp.RaftStreamPrefix) {
+				context.AfterFunc(r.Context(), s.hungUp.Ring)
+			}
 			s.peers.ServeHTTP(w, r)
 		} else {
 			http.Error(w, "this node has no seat yet", http.StatusServiceUnavailable)

@@ -36,8 +36,9 @@ const (
 // A server is a running etcd.
 type server struct {
 	*etcdserver.EtcdServer
-	peers http.Handler
-	log   *etcdLog
+	peers  http.Handler
+	log    *etcdLog
+	hungUp wake.Bell // rung when another voter's stream ends
 }
 
 func (v *Voter) urls(address string) types.URLs {
@@ -74,7 +75,7 @@ func (v *Voter) run(ctx context.Context, charter *link.Charter, members []link.M
 		c.PeerURLs = c.InitialPeerURLsMap[c.Name]
 	}
 
-	s := &server{log: log}
+	s := &server{log: log, hungUp: wake.NewBell()}
 	if s.EtcdServer, err = newServer(ctx, c); err != nil {
 		return fmt.Errorf("start the voter in %s: %w", v.config.Dir, err)
 	}
@@ -86,6 +87,7 @@ func (v *Voter) run(ctx context.Context, charter *link.Charter, members []link.M
 	s.peers = etcdhttp.NewPeerHandler(c.Logger, s.EtcdServer)
 	v.server.Store(s)
 	v.tasks.Go(func() { v.expireSessions(s) })
+	v.tasks.Go(func() { v.succeedDeadLeaders(s) })
 	v.tasks.Go(func() {
 		select {
 		case <-s.StopNotify():
