@@ -79,8 +79,8 @@ func TestKafkaConfigsChangesEveryKindOfEntityForGood(t *testing.T) {
 	})
 }
 
+// The tool gives itself 10 s from its start, so it runs alone.
 func TestKafkasClientCompatibilityTest(t *testing.T) {
-	t.Parallel()
 	broker := fixture.Broker(t, noRebalanceDelay)
 	tools := fixture.Tools{Kafka: fixture.Kafka(t, realkafka.V4), Bootstrap: broker.Addr}
 	line := "org.apache.kafka.tools.ClientCompatibilityTest --topic compatibility --num-cluster-nodes 1 --expect-record-too-large-exception false"
