@@ -69,7 +69,7 @@ func (w *world) identify(r *run, leader partition.Leader) *leadership {
 func (w *world) observeLeader(at *leadership) {
 	l, id, epoch, o := at.ledger, at.run.node.ID, at.Epoch(), at.Offsets()
 	if epoch != at.audited {
-		at.audited = epoch
+		at.audited, at.position = epoch, o.Start
 		w.tell("broker %d leads %s in epoch %d, with %+v", id, l.id, epoch, o)
 		w.tally["leaders audited"]++
 		w.claim(l, epoch, id)

@@ -76,10 +76,11 @@ const anyEpoch = storage.LeaderEpoch(1<<31 - 1)
 // witness takes a record that a leader has shown to a consumer, or acknowledged to a producer.
 func (w *world) witness(at *leadership, r record, epoch storage.LeaderEpoch, acknowledged bool) {
 	l := at.ledger
-	if l.deleted || l.excuses(r.offset, epoch, acknowledged) {
+	s := l.sightings[r.offset]
+	// A deposed leader may still show what a later one was allowed to lose.
+	if l.deleted || s != nil && epoch < max(s.read, s.acknowledged) && l.excuses(r.offset, epoch, acknowledged) {
 		return
 	}
-	s := l.sightings[r.offset]
 	if s != nil && s.value != r.value {
 		if k := l.owed(s, anyEpoch); k != "" {
 			w.violate(k, "%s had %+v, but broker %d has value %d there in epoch %d", l.id, *s, at.run.node.ID, r.value, epoch)
@@ -88,7 +89,7 @@ func (w *world) witness(at *leadership, r record, epoch storage.LeaderEpoch, ack
 	}
 	if s == nil {
 		// A replica that was filled after retention took the first copy has never heard of it.
-		if first := l.byValue[r.value]; first != nil && l.owed(first, anyEpoch) != "" && min(first.offset, r.offset) >= at.Offsets().Start {
+		if first := l.byValue[r.value]; first != nil && l.owed(first, epoch) != "" && min(first.offset, r.offset) >= at.Offsets().Start {
 			w.violate(doubled, "%s has value %d at the offsets %d and %d", l.id, r.value, first.offset, r.offset)
 		}
 		s = &sighting{r, storage.NoEpoch, storage.NoEpoch}

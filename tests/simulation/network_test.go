@@ -172,7 +172,7 @@ func (s *fetchSession) Fetch(ctx context.Context, l partition.Limits) ([]partiti
 		if _, timely := to.(direct); timely {
 			return s.FetchSession.Fetch(ctx, l)
 		}
-		fetchOnce(ctx, to.NewFetchSession(s.reader), moved...) // It is late.
+		_ = fetchOnce(ctx, to.NewFetchSession(s.reader), moved...) // It is late, and nobody awaits the reply.
 		return nil, nil
 	})
 	if err != nil {
