@@ -179,6 +179,13 @@ func TestTheCopierCopiesExactlyOnceThroughAbortsAndCrashes(t *testing.T) {
 		for round := range rounds() {
 			progress()
 			copiers[round%2].Kill()
+			// A copier asks for its position before it fences its predecessor, so it would wait for that one's timeout.
+			fixture.Eventually(t, func() error {
+				fencer := fixture.Client(t, c.Bootstrap, kgo.TransactionalID(fmt.Sprint("copier", round%2)))
+				defer fencer.Close()
+				_, _, err := fencer.ProducerID(fixture.Context(t))
+				return err
+			})
 			fixture.Check(t, copiers[round%2].Launch())
 			c.crash(t, after(round), progress)
 		}
