@@ -73,7 +73,7 @@ type cluster struct {
 }
 
 func startCluster(t *testing.T, startStore func(*cluster) store) *cluster {
-	dir, err := os.MkdirTemp("", "klamm-faults-")
+	dir, err := os.MkdirTemp("", "klamm-faults-") //nolint:usetesting // A failure keeps it.
 	fixture.Check(t, err)
 	t.Cleanup(func() {
 		if t.Failed() || *keep {

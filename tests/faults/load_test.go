@@ -121,7 +121,7 @@ func (c *cluster) startLoad(number int, seed uint64) {
 	l.compacted = c.createTopic(compacted, 2, 3, "segment.bytes=2048", "cleanup.policy=compact")
 
 	work := func(name string, pause time.Duration, newStep func(name string) step) {
-		name, pause = name+"-"+l.name, pause*(*session/time.Second)
+		name, pause = name+"-"+l.name, time.Duration(float64(pause)*session.Seconds())
 		l.succeeded[name] = time.Time{}
 		dice := rand.New(rand.NewPCG(seed, uint64(len(l.succeeded))))
 		step := newStep(name)
