@@ -299,7 +299,7 @@ func (c *cluster) awaitProgress() {
 		l.with(func() {
 			for name, at := range l.succeeded {
 				if at.Before(since) {
-					err = errors.Join(err, fmt.Errorf("%s has %d operations under way, and last met: %w", name, l.busy[name], l.lastErr[name]))
+					err = errors.Join(err, fmt.Errorf("%s has %d operations under way, and last met: %s", name, l.busy[name], fmt.Sprint(l.lastErr[name])))
 				}
 			}
 		})
