@@ -226,14 +226,12 @@ func (l *load) deserter(name string) step {
 		turn++
 		defer id.drop()
 		_, err := id.fill(dice)
-		if err == nil {
-			l.did(desertions)
+		// On a slow machine the timeout comes before the transaction is filled.
+		if err != nil && !errors.Is(err, kerr.ProducerFenced) && !errors.Is(err, kerr.InvalidProducerEpoch) {
+			return err
 		}
-		// The timeout may come before the transaction is filled.
-		if errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) {
-			return nil
-		}
-		return err
+		l.did(desertions)
+		return nil
 	}
 }
 
