@@ -76,6 +76,9 @@ func TestLargeCluster(t *testing.T) {
 			}
 		})
 		c.logSizes()
+		for _, id := range c.Tree.Sessions() { // Or each broker that the cleanup stops would cause a failover.
+			c.Tree.Disconnect(id)
+		}
 	})
 }
 
