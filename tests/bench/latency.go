@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -46,7 +47,7 @@ func (p producers) besideProbe(ctx context.Context, t *trial) (round, error) {
 	}
 	r, err := t.drive(append(clients, probe.loop), math.MaxInt64)
 	if r.delays = probe.delays; err != nil || len(r.delays) == 0 {
-		return r, errors.Join(err, errors.New("no record reached the consumer"))
+		return r, cmp.Or(err, errors.New("no record reached the consumer"))
 	}
 	return r, errors.Join(busy.verify(ctx), busy.remove(ctx), probe.consumer.topic.remove(ctx))
 }
@@ -84,7 +85,8 @@ func (p *probe) loop(more func() bool) error {
 	tp := p.consumer.topic
 	frame, ack := encode(tp.produceRequest(acksAll, tp.batch, 0)), &kmsg.ProduceResponse{Version: produceVersion}
 	for more() {
-		if _, err := p.consumer.Write(tp.fetchFrame(0, p.consumer.offset)); err != nil {
+		fetch := tp.fetchFrame(0, p.consumer.offset)
+		if _, err := p.consumer.Write(fetch); err != nil {
 			return err
 		}
 		time.Sleep(settleTime)
@@ -93,12 +95,19 @@ func (p *probe) loop(more func() bool) error {
 			return err
 		}
 		answer, err := p.consumer.receiveFetched()
+		for err == nil && answer.ErrorCode == 0 && len(answer.RecordBatches) == 0 { // A broker may answer early.
+			if _, err = p.consumer.Write(fetch); err == nil {
+				answer, err = p.consumer.receiveFetched()
+			}
+		}
 		if err != nil {
 			return err
 		}
 		p.delays = append(p.delays, time.Since(began))
 
 		p.consumer.end++
+		// Kafka can send the watermark that it saw before the record.
+		answer.HighWatermark = max(answer.HighWatermark, p.consumer.end)
 		if err := errors.Join(p.consumer.take(answer), p.producer.receive(ack)); err != nil {
 			return err
 		}
