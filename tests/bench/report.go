@@ -88,7 +88,7 @@ func (t *table) markdown() string {
 func (r *row) timesBetter() (_ float64, ok bool) {
 	ours, theirs := r.samples[klamm], r.samples[kafka]
 	switch {
-	case len(ours) == 0 || len(theirs) == 0:
+	case len(ours) == 0 || len(theirs) == 0 || min(median(ours), median(theirs)) <= 0:
 		return 0, false
 	case r.moreIsBetter:
 		return median(ours) / median(theirs), true
