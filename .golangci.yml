@@ -107,3 +107,5 @@ linters:
             - {pkg: github.com/klamm/klamm/cmd, desc: only a main package imports the command line}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: _test\.go$, linters: [modernize], text: "^stringsbuilder:"} # A test's few words need no builder.

@@ -82,7 +82,7 @@ type Record struct {
 
 // Header returns the value of the record's last header with that key.
 func (r *Record) Header(key string) (value []byte, found bool) {
-	for i := len(r.Headers) - 1; i >= 0; i-- { // slices.Backward would copy each header, which is slow in WASM.
+	for i := len(r.Headers) - 1; i >= 0; i-- { //nolint:modernize // slices.Backward would copy each header, which is slow in WASM.
 		if h := &r.Headers[i]; string(h.Key) == key {
 			return h.Value, true
 		}

@@ -128,10 +128,13 @@ func (c *cluster) create(topic kernel.NewTopic) storage.TopicPartition {
 // topic has one partition, on the brokers given or else on all.
 func (c *cluster) topic(name string, replicas ...metadata.BrokerID) storage.TopicPartition {
 	c.t.Helper()
-	if len(replicas) == 0 {
-		return c.create(kernel.NewTopic{Name: name, Partitions: 1, ReplicationFactor: int16(len(c.brokers))})
+	wanted := kernel.NewTopic{Name: name, Partitions: 1, ReplicationFactor: int16(len(c.brokers))}
+	if len(replicas) > 0 {
+		wanted = kernel.NewTopic{Name: name, Partitions: -1, ReplicationFactor: -1, Assignment: [][]metadata.BrokerID{replicas}}
 	}
-	return c.create(kernel.NewTopic{Name: name, Partitions: -1, ReplicationFactor: -1, Assignment: [][]metadata.BrokerID{replicas}})
+	tp := c.create(wanted)
+	c.leader(tp)
+	return tp
 }
 
 // leader waits until a running broker leads the partition.
