@@ -34,13 +34,13 @@ func ExampleCompaction() {
 	ttl := func(ms string) []sdk.Header { return []sdk.Header{{Key: []byte("ttl"), Value: []byte(ms)}} }
 	batch := sdk.Batch{
 		Now:     1000,
-		Topic:   sdk.Topic{Settings: sdk.Values{"header": "ttl"}},
+		Topic:   sdk.Topic{Settings: sdk.Values{"header": plugin.Settings[0].Default}},
 		Records: []sdk.Record{{Headers: ttl("500")}, {Headers: ttl("5000")}, {}},
 	}
 	fates := make([]sdk.Fate, len(batch.Records))
 	err := plugin.Compaction.Decide(context.Background(), batch, fates)
-	fmt.Println(fates[0].Edit == sdk.Drop, fates[1].Revisit, fates[2].Edit == sdk.Keep, err)
-	// Output: true 5000 true <nil>
+	fmt.Println(plugin.Name, fates[0].Edit == sdk.Drop, fates[1].Revisit, fates[2].Edit == sdk.Keep, err)
+	// Output: expire true 5000 true <nil>
 }
 
 func ExampleValues() {
