@@ -98,6 +98,31 @@ func TestFollowerCatchesUp(t *testing.T) {
 	}
 }
 
+func TestTailThatDivergesBelowTheLeadersStartLeavesNoTrace(t *testing.T) {
+	withCluster(t, 3, nil, func(t *testing.T, r rig) {
+		r.create(ids{2, 3}, nil)
+		r.produce(2, "a")
+		r.Cut(3, 2, true)
+		opening := batch.BuildOptions{Producer: &batch.Producer{ID: 7}, Transactional: true}
+		_, err := r.leaderOn(2).Append(partition.Write{Batch: batch.Build(opening, batch.Record{Timestamp: time.Now().UnixMilli()})})
+		r.check(err)
+		r.Broker(2).Crash()
+		r.Cut(3, 2, false)
+		r.awaitState(3, 3)
+		r.produce(3, "b", "c")
+		_, err = r.leaderOn(3).DeleteRecords(t.Context(), 2)
+		r.check(err)
+
+		r.Broker(2).Start()
+		r.awaitState(3, 2, 3)
+		r.moveLeader(2)
+		r.wantLog(2, "c")
+		if o := r.leaderOn(2).Offsets(); o.LastStable != o.End {
+			t.Fatalf("a transaction that was never committed to the log holds readers back: %+v", o)
+		}
+	})
+}
+
 func TestDeleteRecordsReachesTheFollowersFirst(t *testing.T) {
 	withCluster(t, 2, nil, func(t *testing.T, r rig) {
 		r.create(ids{1, 2}, nil)

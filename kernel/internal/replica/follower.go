@@ -82,6 +82,12 @@ func (f *fetcher) digest(ctx context.Context, fol *following, news partition.Fet
 }
 
 func (fol *following) copy(news partition.Fetched) error {
+	// An older leader's tail can't be compared with records that are gone, and it has shaped the producers' state.
+	if o := fol.log.Offsets(); o.HighWatermark < o.End && o.End == news.LogStart && fol.log.LatestEpoch() < fol.epoch {
+		if err := fol.log.Reset(news.LogStart); err != nil {
+			return err
+		}
+	}
 	if news.Records.Len() > 0 {
 		records, err := news.Records.Bytes()
 		if err == nil {

@@ -124,13 +124,13 @@ func (l *leadership) fetched(f *follower, r partition.Reader, p partition.Positi
 	l.advance()
 }
 
-// admit proposes f for the ISR if it has all that is committed. Under steady writes a follower is always one
-// fetch behind, so for one that keeps up the watermark stands still until it has arrived.
+// admit proposes f for the ISR if it has all that is committed, and nothing that is deleted. Under steady writes a
+// follower is always one fetch behind, so for one that keeps up the watermark stands still until it has arrived.
 func (l *leadership) admit(f *follower, o storage.Offsets) {
 	if _, live := l.set.Image().Broker(f.id); !live {
 		return
 	}
-	if f.end >= max(o.HighWatermark, l.epochStart) {
+	if f.end >= max(o.HighWatermark, l.epochStart) && f.start >= o.Start {
 		f.caughtUp = f.lastFetch
 		l.propose(append(slices.Clone(l.state.ISR), f.id))
 		l.endJoin()

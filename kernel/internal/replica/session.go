@@ -144,8 +144,8 @@ func (s *session) gather(maxBytes int) (bytes int, urgent, throttled bool) {
 		}
 		throttled = c.read(maxBytes-bytes, bytes == 0) || throttled
 		bytes += c.news.Records.Len()
-		// A leader's DeleteRecords waits for its followers to hear of the new log start.
-		startMoved := s.reader.Isolation == partition.Follower && c.told.Err == nil && c.news.LogStart != c.told.LogStart
+		// DeleteRecords, and a follower's way into the ISR, wait for it to hear of the new log start.
+		startMoved := s.reader.Isolation == partition.Follower && c.news.LogStart > max(c.told.LogStart, c.LogStart)
 		urgent = urgent || c.news.Err != nil || c.news.Diverging != nil || startMoved
 		c.isActive = c.behind || c.hasNews()
 		return !c.isActive
