@@ -12,9 +12,12 @@ import (
 )
 
 // Commands returns `new` and `build`, for `klamm plugin`. They need no broker.
-func Commands() []*cobra.Command { return []*cobra.Command{newCommand(), buildCommand()} }
+// compiledIn names the plugins of this build, over which none can be installed.
+func Commands(compiledIn []string) []*cobra.Command {
+	return []*cobra.Command{newCommand(compiledIn), buildCommand()}
+}
 
-func newCommand() *cobra.Command {
+func newCommand(compiledIn []string) *cobra.Command {
 	var kind string
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -31,7 +34,7 @@ func newCommand() *cobra.Command {
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := filepath.Clean(args[0])
-			if err := New(dir, kind); err != nil {
+			if err := New(dir, kind, compiledIn); err != nil {
 				return err
 			}
 			name, _ := filepath.Abs(dir)

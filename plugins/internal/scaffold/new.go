@@ -43,8 +43,8 @@ var (
 // files are texts by their paths, with slashes.
 type files map[string]string
 
-// New fills dir, which must be empty if it exists, with a plugin that is named after it.
-func New(dir, kind string) error {
+// New fills dir, which must be empty if it exists, with a plugin that is named after it. The name must not be among taken.
+func New(dir, kind string, taken []string) error {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return err
@@ -52,6 +52,9 @@ func New(dir, kind string) error {
 	name := filepath.Base(dir)
 	if !validName.MatchString(name) {
 		return fmt.Errorf("%q can't name a plugin: use up to 64 lower-case letters, digits and hyphens, starting with a letter", name)
+	}
+	if slices.Contains(taken, name) {
+		return fmt.Errorf("%s is the name of a plugin that is compiled into klamm, so yours could not be installed: choose another, such as my-%[1]s", name)
 	}
 	if !slices.Contains(kinds, kind) {
 		return fmt.Errorf("--kind is %q, and must be one of %s", kind, strings.Join(kinds, ", "))

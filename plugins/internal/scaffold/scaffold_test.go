@@ -16,7 +16,7 @@ import (
 func run(t *testing.T, args ...string) (string, error) {
 	var out strings.Builder
 	root := &cobra.Command{SilenceUsage: true, SilenceErrors: true}
-	root.AddCommand(Commands()...)
+	root.AddCommand(Commands([]string{"ttl"})...)
 	root.SetArgs(args)
 	root.SetOut(&out)
 	root.SetErr(&out)
@@ -140,6 +140,7 @@ func TestMistakesNameTheFix(t *testing.T) {
 		"new":                        "one name",
 		"new My_Plugin":              "lower-case letters",
 		"new fine --kind retain":     "retention, compaction, config, produce",
+		"new sub/ttl":                "compiled into klamm",
 		"new taken":                  "has files in it already",
 		"new taken/notes.txt/inside": "not a directory",
 		"build missing":              "not a folder",
@@ -153,7 +154,7 @@ func TestMistakesNameTheFix(t *testing.T) {
 			t.Errorf("%s: got %q and %v, want %q", args, out, err, want)
 		}
 	}
-	if notes, _ := os.ReadFile("taken/notes.txt"); string(notes) != "mine" || exists("fine") || exists("taken/go.mod") {
+	if notes, _ := os.ReadFile("taken/notes.txt"); string(notes) != "mine" || exists("fine") || exists("sub") || exists("taken/go.mod") {
 		t.Error("a refused command wrote something")
 	}
 	t.Setenv("PATH", "")

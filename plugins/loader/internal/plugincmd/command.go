@@ -34,7 +34,13 @@ func New(build []kernel.Module) *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(scaffold.Commands()...)
+	var compiledIn []string
+	for _, m := range build {
+		for _, p := range m.Manifest().Plugins {
+			compiledIn = append(compiledIn, p.Name)
+		}
+	}
+	cmd.AddCommand(scaffold.Commands(compiledIn)...)
 	cmd.AddCommand(plugintest.Command(build))
 	cmd.AddCommand(installCommand(), rollbackCommand(), removeCommand(), listCommand(), logsCommand())
 	return cmd
