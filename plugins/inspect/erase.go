@@ -24,14 +24,19 @@ const (
 	redactKey = "plugin.erase.redact"
 )
 
-// refuseClearKeys keeps a key that someone forgot to hash out of the config and its history.
-func refuseClearKeys(_ context.Context, c sdk.Change) (v sdk.Verdict, _ error) {
+// reviewEraseLists keeps a key that someone forgot to hash out of the config and its history.
+// It also removes a list that is emptied on a topic without the policy. A second change could not do that safely: it would
+// take along a key that was added in between.
+func reviewEraseLists(_ context.Context, c sdk.Change) (v sdk.Verdict, _ error) {
 	before, after := c.Before.Config, c.After.Config
 	if before[keysKey] == after[keysKey] && before[redactKey] == after[redactKey] {
 		return v, nil
 	}
 	if err := erase.Check(sdk.Values{"keys": after[keysKey], "redact": after[redactKey]}); err != nil {
 		v.Deny = err.Error()
+	}
+	if c.Entity.Kind == sdk.TopicEntity && !slices.Contains(c.After.Effective.List(policyKey), erase.Plugin.Name) {
+		v.Unset = slices.DeleteFunc([]string{keysKey, redactKey}, func(key string) bool { return before[key] == "" || after[key] != "" })
 	}
 	return v, nil
 }

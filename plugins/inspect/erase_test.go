@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/brokertest"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -151,6 +152,21 @@ func TestEraseReachesTombstonesAndDeletedRecordsOfACompactedTopic(t *testing.T) 
 		r.run("erase", "--topic", "users", "--key", "bo", "--redact", value, "--wait")
 	}
 	r.wantRecords("users", "bo=x bo=x")
+}
+
+func TestForgetLeavesNoEmptyListBehind(t *testing.T) {
+	r := start(t, 1, nil)
+	r.topic("users", 1, 1)
+	r.run("erase", "--topic", "users", "--key", "ana")
+	r.run("erase", "--topic", "users", "--key", "bo", "--redact", "x", "--wait")
+	r.run("erase", "--topic", "users", "--forget")
+	described, err := kadm.NewClient(r.client()).DescribeTopicConfigs(t.Context(), "users")
+	r.check(err)
+	for _, key := range []string{"plugin.erase.keys", "plugin.erase.redact"} {
+		if !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == key && c.Source == kmsg.ConfigSourceDefaultConfig }) {
+			t.Errorf("%s is not back at its default", key)
+		}
+	}
 }
 
 func TestOnlyAHashIsEverStored(t *testing.T) {

@@ -40,7 +40,7 @@ func (module) Open(h *kernel.Host) error {
 	askReplicas.Serve(s.link, s.localReplicas)
 	askJob.Serve(s.link, s.localJob)
 	h.Go(s.jobs.Run)
-	h.Config().Handle(sdk.Plugin{Name: "inspect", Config: &sdk.ConfigHandler{Review: refuseClearKeys}})
+	h.Config().Handle(sdk.Plugin{Name: "inspect", Config: &sdk.ConfigHandler{Review: reviewEraseLists}})
 
 	router, _ := kernel.Lookup[*web.Router](h)
 	route := func(method, path string, right kernel.Operation) web.Route {
