@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strconv"
@@ -34,6 +35,7 @@ type Flags struct {
 	zooKeeper, zooKeeperFile string
 	properties               []string
 	timeout                  time.Duration
+	wrap                     func(net.Conn) net.Conn
 }
 
 // Add declares the flags on cmd and its subcommands.
@@ -58,6 +60,9 @@ func (f *Flags) Alias(old, name string) {
 
 // SetTimeout overrides default.api.timeout.ms, for a command that has a flag for it.
 func (f *Flags) SetTimeout(d time.Duration) { f.timeout = d }
+
+// WrapConnections has the client use what wrap makes of each connection, above TLS.
+func (f *Flags) WrapConnections(wrap func(net.Conn) net.Conn) { f.wrap = wrap }
 
 // Run calls do with a client that has reached a broker, and closes it afterwards. The context ends
 // after default.api.timeout.ms.
@@ -84,7 +89,7 @@ func (f *Flags) run(ctx context.Context, bound bool, do func(context.Context, *k
 			return err
 		}
 	}
-	d := &dialer{security: settings.security, giveUp: giveUp}
+	d := &dialer{security: settings.security, giveUp: giveUp, wrap: f.wrap}
 	client, err := kgo.NewClient(slices.Concat(settings.options(d), opts)...)
 	if err != nil {
 		return fmt.Errorf("--bootstrap-server %q: %w", settings.servers, err)

@@ -19,6 +19,7 @@ import (
 type dialer struct {
 	security security
 	giveUp   func()
+	wrap     func(net.Conn) net.Conn
 	// client is set once a bootstrap server has answered.
 	client atomic.Pointer[kgo.Client]
 	// settled is set by the first dial after that.
@@ -36,6 +37,9 @@ func (d *dialer) dial(ctx context.Context, network, address string) (conn net.Co
 	} else {
 		host, _, _ := net.SplitHostPort(address)
 		conn, err = (&tls.Dialer{NetDialer: tcp, Config: d.security.tls.Client(host)}).DialContext(ctx, network, address)
+	}
+	if err == nil && d.wrap != nil {
+		conn = d.wrap(conn)
 	}
 	client := d.client.Load()
 	if client == nil || ctx.Err() != nil {

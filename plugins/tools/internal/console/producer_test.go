@@ -1,6 +1,8 @@
 package console_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -8,7 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/klammtest"
+	"github.com/klamm/klamm/sdk"
 )
 
 func numbers(from, below int) string {
@@ -81,6 +85,19 @@ func TestAFailedLineFailsTheCommand(t *testing.T) {
 	r.prints("--topic t --from-beginning --max-messages 5", "a\nb\nc\nd\ne\n")
 	r.create("compacted", 1, "cleanup.policy=compact")
 	r.fails("console-producer --topic compacted", "a\n", "parse.key=true", "0 of 1 line")
+}
+
+func TestAProduceChecksOwnWordsAreShown(t *testing.T) {
+	check := func(_ context.Context, w sdk.Write) (*sdk.Rejection, error) {
+		if string(w.Records[0].Value) == "crash" {
+			return nil, errors.New("out of order")
+		}
+		return &sdk.Rejection{Message: "say please"}, nil
+	}
+	r := start(t, klammtest.Modules(kernel.Plugin(sdk.Plugin{Name: "polite", Produce: &sdk.ProduceCheck{Needs: sdk.NeedValue, Check: check}})))
+	r.create("checked", 1, "produce.checks=polite")
+	r.fails("console-producer --topic checked", "now\n", "refused a batch for partition 0", "polite: say please", "line 1: INVALID_RECORD")
+	r.fails("console-producer --topic checked", "crash\n", "refused a batch for partition 0", "polite", "line 1: POLICY_VIOLATION")
 }
 
 func TestBatchesFitASmallTopicAndALargeLineTakesNoOtherWithIt(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -118,6 +119,7 @@ func (o *options) run(cmd *cobra.Command) error {
 	if err := errors.Join(reader.Finish(s.stderr), client.Finish(s.stderr)); err != nil {
 		return err
 	}
+	o.cluster.WrapConnections(func(conn net.Conn) net.Conn { return &refusalReader{Conn: conn, tell: s.explain} })
 	defer console.CatchBrokenPipe()()
 	return o.cluster.Stream(cmd.Context(), func(ctx context.Context, client *kgo.Client) error {
 		s.client = client

@@ -29,7 +29,7 @@ const (
 	// grace is how long the lines that are on their way may take after an interrupt.
 	grace         = 10 * time.Second
 	progressEvery = 2 * time.Second
-	// maxReported is how many failed lines standard error names.
+	// maxReported is how many failed lines standard error names, and how many reasons of brokers it gives.
 	maxReported = 20
 	// The most that a record and a header take in a batch, beside their contents.
 	recordOverhead, headerOverhead = 32, 10
@@ -50,6 +50,7 @@ type sender struct {
 	mu                    sync.Mutex
 	results               *bufio.Writer
 	read, written, failed int
+	explained             int
 }
 
 func modeOf(stream any) fs.FileMode {
@@ -220,11 +221,10 @@ func (s *sender) fail(number int, err error) error {
 	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
 		err = fmt.Errorf("%w; the limits are the client property max.request.size (%d) and the topic's max.message.bytes", err, s.limits.recordBytes)
 	case errors.Is(err, kerr.InvalidRecord), errors.Is(err, kerr.CorruptMessage):
-		// kgo drops the broker's own words.
 		if !s.syntax.withKey {
 			err = fmt.Errorf("%w; if the topic is compacted, it needs keys: --reader-property parse.key=true", err)
 		}
-		err = fmt.Errorf("%w; if the topic has produce.checks, one may have refused a line of this batch: --sync sends each line alone", err)
+		err = fmt.Errorf("%w; one bad line fails its whole batch: --sync sends each line alone", err)
 	case errors.Is(err, kgo.ErrRecordTimeout), errors.Is(err, context.Canceled), errors.Is(err, kgo.ErrClientClosed):
 		own, err = false, fmt.Errorf("no broker has acknowledged it, though one may have it: %w", err)
 	default:
@@ -237,6 +237,15 @@ func (s *sender) fail(number int, err error) error {
 		s.stop(errors.New("stopped after a failed write"))
 	}
 	return err
+}
+
+// explain prints why a broker has refused a batch, ahead of the lines that fail with it.
+func (s *sender) explain(partition int32, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.explained++; s.explained <= maxReported {
+		fmt.Fprintf(s.stderr, "klamm: the broker refused a batch for partition %d: %s\n", partition, human.Text(reason))
+	}
 }
 
 // report tells of a wait for the brokers, and of the progress through a file.
