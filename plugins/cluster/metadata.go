@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/kernel"
@@ -40,6 +41,8 @@ stay in the brokers' log folders. These commands reach the store by a broker's c
 		Example: "  klamm cluster metadata export --config server.properties backup.jsonl",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+
+		PersistentPreRunE: refuseClientFlags,
 	}
 	var from, to string
 	export := &cobra.Command{
@@ -67,6 +70,16 @@ stay in the brokers' log folders. These commands reach the store by a broker's c
 	_ = migrate.MarkFlagRequired("to")
 	root.AddCommand(export, restore, migrate)
 	return root
+}
+
+// refuseClientFlags keeps whoever names a cluster by its address from backing up, or filling, some other store unawares.
+func refuseClientFlags(cmd *cobra.Command, _ []string) (err error) {
+	cmd.InheritedFlags().VisitAll(func(f *pflag.Flag) {
+		if f.Changed && f.Name != "json" {
+			err = fmt.Errorf("--%s has no effect here: the store is found by a broker's config file; see `%s --help`", f.Name, cmd.CommandPath())
+		}
+	})
+	return err
 }
 
 // open calls f with the store that a config file names. The environment counts only where one store is meant.

@@ -29,6 +29,18 @@ func TestAnExportReplacesOnlyAPlainFile(t *testing.T) {
 	}
 }
 
+func TestMetadataCommandsRefuseAnAddressThatTheyWouldIgnore(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, args := range []string{"export - --bootstrap-server localhost:0", "import - --zookeeper localhost:0", "migrate --to a --command-config b"} {
+		cmd := module{}.CommandsFor(nil)[0]
+		cmd.SilenceErrors, cmd.SilenceUsage = true, true
+		cmd.SetArgs(strings.Fields("metadata --json " + args))
+		if err := cmd.ExecuteContext(t.Context()); !strings.Contains(fmt.Sprint(err), "has no effect here") {
+			t.Errorf("%s: got %v", args, err)
+		}
+	}
+}
+
 func TestMetadataCommandsRefuseTheMemoryBackend(t *testing.T) {
 	cmd := metadataCommand(nil, new(options))
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
