@@ -29,7 +29,7 @@ func TestReasonsAreFoundHoweverTheAnswersArrive(t *testing.T) {
 			answer := kmsg.ProduceResponse{Version: version, Topics: []kmsg.ProduceResponseTopic{{
 				Partitions: []kmsg.ProduceResponseTopicPartition{{Partition: int32(i), ErrorCode: code, ErrorMessage: new("no")}},
 			}}}
-			header := make([]byte, 4)
+			header := binary.BigEndian.AppendUint32(nil, uint32(i))
 			if answer.IsFlexible() {
 				header = append(header, 0)
 			}
