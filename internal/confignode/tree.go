@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/sdk"
@@ -95,6 +96,27 @@ func Remove(ctx context.Context, s coordination.Session, nodes []Numbered) error
 		return nil
 	}
 	return err
+}
+
+// NotificationLife is how long a notification stays, as in Kafka.
+const NotificationLife = 15 * time.Minute
+
+// Purge removes the notifications that have outlived [NotificationLife], and the oldest beyond the number to keep, as
+// far as one commit goes. It always leaves the newest, which shows a broker that was away what it missed.
+func Purge(ctx context.Context, s coordination.Session, all []Numbered, keep int, now time.Time) error {
+	old := max(0, len(all)-keep)
+	for limit := min(len(all)-1, coordination.PortableLimits().MaxOps); old < limit; old++ {
+		node, err := s.Get(ctx, all[old].Path)
+		if errors.Is(err, coordination.ErrNoNode) {
+			return nil // Another broker is at it.
+		} else if err != nil {
+			return err
+		}
+		if now.Sub(node.CreatedAt) < NotificationLife {
+			break
+		}
+	}
+	return Remove(ctx, s, all[:old])
 }
 
 // Prune deletes the node of a client, user or address, and then its parents, for as long as they

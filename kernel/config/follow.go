@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/internal/confignode"
@@ -18,11 +17,8 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
-// Notifications are purged once they are this old, as in Kafka, or this many.
-const (
-	notificationLife = 15 * time.Minute
-	maxNotifications = 1000
-)
+// maxNotifications is how many are kept for a broker that falls behind.
+const maxNotifications = 1000
 
 // Attach reads all dynamic config through a new session and puts it in force. The [Live.Follow]
 // of an earlier session must have returned.
@@ -132,24 +128,7 @@ func (l *Live) catchUp(ctx context.Context, a *attachment) error {
 		return err
 	}
 	a.handled = all[len(all)-1].N
-	return l.purge(ctx, a, all)
-}
-
-// purge always leaves the newest notification, which shows a broker that was away what it missed.
-func (l *Live) purge(ctx context.Context, a *attachment, all []confignode.Numbered) error {
-	old := max(0, len(all)-maxNotifications)
-	for ; old < len(all)-1; old++ {
-		node, err := a.session.Get(ctx, all[old].Path)
-		if errors.Is(err, coordination.ErrNoNode) {
-			return nil // Another broker is at it.
-		} else if err != nil {
-			return err
-		}
-		if l.now().Sub(node.CreatedAt) < notificationLife {
-			break
-		}
-	}
-	return confignode.Remove(ctx, a.session, all[:old])
+	return confignode.Purge(ctx, a.session, all, maxNotifications, l.now())
 }
 
 // LoadTopics puts the config of new topics in force. Creating a topic sends no notification, so

@@ -15,12 +15,8 @@ import (
 	"github.com/klamm/klamm/internal/wake"
 )
 
-// Notifications are purged once they are this old, as in Kafka, or this many. Kafka's brokers can't make up for one
-// that they miss, so the number is far above what a broker falls behind by.
-const (
-	notificationLife = 15 * time.Minute
-	maxNotifications = 10_000
-)
+// maxNotifications is far above what a broker falls behind by, since Kafka's brokers can't make up for one that they miss.
+const maxNotifications = 10_000
 
 // A store keeps a broker's index in line with the tree.
 type store struct {
@@ -243,17 +239,10 @@ func (st *store) catchUpOn(ctx context.Context, s coordination.Session, queue st
 	return err
 }
 
-// purge always leaves the newest notification, which shows a broker that was away what it missed.
-// It gives up quietly, and is tried again after the next change.
+// purge gives up quietly, and is tried again after the next change.
 func (st *store) purge(ctx context.Context, s coordination.Session) {
 	for _, queue := range queues() {
 		all, _ := notifications(ctx, s, queue)
-		old := max(0, len(all)-maxNotifications)
-		for limit := min(len(all)-1, coordination.PortableLimits().MaxOps); old < limit; old++ {
-			if node, err := s.Get(ctx, all[old].Path); err != nil || st.now().Sub(node.CreatedAt) < notificationLife {
-				break
-			}
-		}
-		_ = confignode.Remove(ctx, s, all[:old])
+		_ = confignode.Purge(ctx, s, all, maxNotifications, st.now())
 	}
 }

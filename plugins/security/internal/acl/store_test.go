@@ -110,7 +110,7 @@ func TestOldNotificationsArePurgedButForTheNewest(t *testing.T) {
 	for _, c := range []struct {
 		later time.Duration
 		want  int
-	}{{0, 3}, {notificationLife + time.Minute, 1}} {
+	}{{0, 3}, {confignode.NotificationLife + time.Minute, 1}} {
 		st.now = func() time.Time { return time.Now().Add(c.later) }
 		st.purge(t.Context(), s)
 		if all, err := notifications(t.Context(), s, literalChanges); err != nil || len(all) != c.want {
