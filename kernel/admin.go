@@ -118,7 +118,7 @@ func (a *Admin) create(ctx context.Context, c Caller, t NewTopic, action sdk.Act
 	if created.ID, err = a.broker.randomID(); err != nil {
 		return CreatedTopic{}, err
 	}
-	storeConfig, err := a.broker.config.CreateTopicOp(ctx, t.Name, created.Config)
+	storeConfig, err := a.broker.configDriver.CreateTopicOp(ctx, t.Name, created.Config)
 	if err != nil {
 		return CreatedTopic{}, err
 	}
@@ -132,7 +132,7 @@ func (a *Admin) create(ctx context.Context, c Caller, t NewTopic, action sdk.Act
 }
 
 func (a *Admin) review(ctx context.Context, c Caller, action sdk.Action, topic string, before, after sdk.EntityState) (map[string]string, error) {
-	return a.broker.config.ReviewTopic(ctx, sdk.Change{
+	return a.broker.configDriver.ReviewTopic(ctx, sdk.Change{
 		Action: action, Entity: sdk.Entity{Kind: sdk.TopicEntity, Name: topic}, Principal: c.Principal, Before: before, After: after,
 	}, c.Warn)
 }

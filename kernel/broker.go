@@ -18,8 +18,10 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/configdriver"
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/pluginwatch"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/internal/tap"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
@@ -51,6 +53,8 @@ type Broker struct {
 	config  *config.Live
 	modules []Module
 	roster  roster
+	// configDriver is the side of config that modules are not handed.
+	configDriver configdriver.Driver
 	// backendName is the coordination backend that the settings ask for.
 	backendName string
 
@@ -121,7 +125,7 @@ func NewWith(edges Edges, static *config.Static, modules ...Module) (*Broker, er
 	if err != nil {
 		return nil, err
 	}
-	b.edges.Logger = b.config.Logger()
+	b.edges.Logger, b.configDriver = b.config.Logger(), b.config.ForKernel(sealed.Mark{})
 	b.roster.watches, b.roster.compiledIn = map[string]*pluginwatch.Watch{}, map[string]bool{}
 	for _, m := range modules {
 		for _, p := range m.Manifest().Plugins {

@@ -62,7 +62,7 @@ func (c *control) loadConfig(ctx context.Context, topics map[string]storage.Topi
 	if len(topics) == 0 {
 		return nil
 	}
-	if err := c.broker.config.LoadTopics(ctx, slices.Sorted(maps.Keys(topics))...); err != nil {
+	if err := c.broker.configDriver.LoadTopics(ctx, slices.Sorted(maps.Keys(topics))...); err != nil {
 		return err
 	}
 	maps.Copy(c.configured, topics)
@@ -136,7 +136,7 @@ func (c *control) dropConfig(image *metadata.Image) {
 			delete(c.configured, name)
 		}
 	}
-	c.broker.config.DropTopics(gone...)
+	c.broker.configDriver.DropTopics(gone...)
 }
 
 func (c *control) StopReplica(ctx context.Context, cmd peer.StopReplica) (peer.Failures, error) {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/klamm/klamm/internal/placement"
 	"github.com/klamm/klamm/kernel/config"
 )
 
@@ -52,7 +53,7 @@ var (
 	autoCreate = config.Bool("auto.create.topics.enable", true, "Whether a client that asks about an unknown topic may have it created.",
 		config.ClusterWide())
 	defaultPartitions = config.Int("num.partitions", 1, "The partitions of a topic that is created without a number.",
-		config.ClusterWide(), config.Between(1, MaxPartitionsPerRequest))
+		config.ClusterWide(), config.Between(1, placement.MaxPerRequest))
 	defaultReplicas = config.Int("default.replication.factor", 1, "The replicas of a topic that is created without a number.",
 		config.ClusterWide(), config.Between(1, math.MaxInt16))
 	deleteTopics    = config.Bool("delete.topic.enable", true, "Whether topics can be deleted.")

@@ -57,14 +57,14 @@ func (b *Broker) setPlugin(name string, p *sdk.Plugin) error {
 	}
 	if p == nil {
 		delete(r.watches, name)
-		return b.config.SetPlugin(name, nil)
+		return b.configDriver.SetPlugin(name, nil)
 	}
 	watch := r.watches[name]
 	if watch == nil {
 		watch = pluginwatch.New(name, b.edges.Logger, b.edges.Now)
 	}
 	watched, adopt := watch.Wrap(*p)
-	if err := b.config.SetPlugin(name, &watched); err != nil {
+	if err := b.configDriver.SetPlugin(name, &watched); err != nil {
 		return err
 	}
 	r.watches[name] = watch

@@ -68,11 +68,11 @@ func (b *Broker) load(ctx context.Context, s coordination.Session, first bool) e
 		}
 	}
 	if first { // Only now are all plugins there, and only the static settings can stop a start.
-		if err := cmp.Or(b.config.CheckStatic(), b.cleanup.Check()); err != nil {
+		if err := cmp.Or(b.configDriver.CheckStatic(), b.cleanup.Check()); err != nil {
 			return err
 		}
 	}
-	return b.config.Attach(ctx, s, int32(b.self().ID))
+	return b.configDriver.Attach(ctx, s, int32(b.self().ID))
 }
 
 func (b *Broker) identify(ctx context.Context, s coordination.Session) error {
@@ -144,7 +144,7 @@ func (b *Broker) attend(ctx context.Context, s coordination.Session) error {
 
 	duties, ctx := errgroup.WithContext(ctx)
 	duties.Go(func() error { return member.Stay(ctx) })
-	duties.Go(func() error { return b.config.Follow(ctx) })
+	duties.Go(func() error { return b.configDriver.Follow(ctx) })
 	duties.Go(func() error { return b.controller.Campaign(ctx, self.ID, s, b.backend.Limits()) })
 	duties.Go(func() error { return b.reportDisks(ctx, s) })
 	for _, f := range b.followers {

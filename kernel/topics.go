@@ -17,9 +17,6 @@ import (
 	"github.com/klamm/klamm/storage"
 )
 
-// MaxPartitionsPerRequest bounds the partitions that a topic is created with, or grows by at a time.
-const MaxPartitionsPerRequest = 10_000
-
 const (
 	// maxPartitions keeps a topic's node within what every coordination backend can hold.
 	maxPartitions = 30_000
@@ -151,7 +148,7 @@ func (a *Admin) place(partitions int32, replicas int16, asked [][]metadata.Broke
 	switch {
 	case partitions <= 0:
 		return nil, refusal.InvalidPartitions.Because("Number of partitions was set to an invalid non-positive value.")
-	case partitions > MaxPartitionsPerRequest:
+	case partitions > placement.MaxPerRequest:
 		return nil, refusal.PolicyViolation.Because("Excessively large number of partitions per request.")
 	case len(asked) > 0:
 	case replicas <= 0:

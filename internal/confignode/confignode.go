@@ -25,6 +25,9 @@ const (
 	defaultName = "<default>"
 )
 
+// MaxHistory is how many of its latest config changes a cluster remembers.
+const MaxHistory = 1000
+
 // Folders returns the nodes that must exist before any config is read or written.
 func Folders() []string {
 	return []string{Changes, History, Root + "/brokers", Root + "/clients", Root + "/ips", Root + "/topics", Root + "/users"}

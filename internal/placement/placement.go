@@ -7,6 +7,9 @@ import (
 	"slices"
 )
 
+// MaxPerRequest bounds the partitions that a topic is created with, or grows by at a time.
+const MaxPerRequest = 10_000
+
 // Spread places the partitions of one topic, each on as many different brokers as replicas says. racks holds
 // each broker's rack. Leaders go round the brokers from turn on, so a caller who counts the partitions that it
 // has placed spreads small topics evenly too. A partition's replicas are in as many racks as they can be,

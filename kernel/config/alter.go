@@ -18,8 +18,8 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
-// MaxEntityBytes bounds the stored config of one entity.
-const MaxEntityBytes = 64 << 10
+// maxEntityBytes bounds the stored config of one entity.
+const maxEntityBytes = 64 << 10
 
 const alterTimeout = 30 * time.Second
 

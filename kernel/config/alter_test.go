@@ -115,7 +115,7 @@ func TestRefusedChangeStoresNothing(t *testing.T) {
 			{orders, "compression.type=producer", refusal.InvalidRequest, "duplicate config keys"},
 			{orders, "remote.storage.enable=true", refusal.InvalidConfig, "no tiered storage"},
 			{orders, "cleanup.policy=\xff", refusal.InvalidConfig, "not UTF-8"},
-			{orders, "cleanup.policy=" + strings.Repeat("a", config.MaxEntityBytes), refusal.InvalidConfig, "may have 65536"},
+			{orders, "cleanup.policy=" + strings.Repeat("a", 64<<10), refusal.InvalidConfig, "may have 65536"},
 			{sdk.Entity{Kind: sdk.TopicEntity, Name: "nope"}, "retention.ms=1", refusal.UnknownTopic, "The topic 'nope' does not exist."},
 			{sdk.Entity{Kind: sdk.TopicEntity, Name: "orders/partitions"}, "retention.ms=1", refusal.UnknownTopic, "does not exist"},
 			{sdk.Entity{Kind: sdk.TopicEntity, Name: ".."}, "retention.ms=1", refusal.InvalidConfig, "not a name"},

@@ -12,6 +12,8 @@ import (
 
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
+	"github.com/klamm/klamm/internal/configdriver"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/sdk"
@@ -94,6 +96,7 @@ func (c *cluster) dump(path string) string {
 
 type broker struct {
 	*config.Live
+	configdriver.Driver
 	cluster  *cluster
 	id       int32
 	log      *testlog.Buffer
@@ -104,6 +107,7 @@ type broker struct {
 func (c *cluster) start(id int32, settings map[string]string, plugins ...sdk.Plugin) *broker {
 	b := &broker{cluster: c, id: id, log: &testlog.Buffer{}}
 	b.Live = must(config.NewLive(config.FromMap(settings), config.Options{Keys: keys, Plugins: plugins, Logger: b.log.Logger()}))(c.t)
+	b.Driver = b.ForKernel(sealed.Mark{})
 	b.connect()
 	return b
 }

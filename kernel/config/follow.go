@@ -20,9 +20,9 @@ import (
 // maxNotifications is how many are kept for a broker that falls behind.
 const maxNotifications = 1000
 
-// Attach reads all dynamic config through a new session and puts it in force. The [Live.Follow]
+// Attach reads all dynamic config through a new session and puts it in force. The Follow
 // of an earlier session must have returned.
-func (l *Live) Attach(ctx context.Context, s coordination.Session, brokerID int32) error {
+func (l driver) Attach(ctx context.Context, s coordination.Session, brokerID int32) error {
 	if err := coordination.EnsurePath(ctx, s, confignode.Folders()...); err != nil {
 		return fmt.Errorf("create the config nodes: %w", err)
 	}
@@ -55,7 +55,7 @@ func (l *Live) attached() (*attachment, error) {
 
 // Follow puts the changes that other brokers make in force. It returns nil when ctx ends, and
 // [coordination.ErrSessionEnded] when the attached session does.
-func (l *Live) Follow(ctx context.Context) error {
+func (l driver) Follow(ctx context.Context) error {
 	a, err := l.attached()
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (l *Live) catchUp(ctx context.Context, a *attachment) error {
 
 // LoadTopics puts the config of new topics in force. Creating a topic sends no notification, so
 // call it before the topic is hosted or announced.
-func (l *Live) LoadTopics(ctx context.Context, names ...string) error {
+func (l driver) LoadTopics(ctx context.Context, names ...string) error {
 	a, err := l.attached()
 	if err != nil || len(names) == 0 {
 		return err
@@ -150,7 +150,7 @@ func (l *Live) LoadTopics(ctx context.Context, names ...string) error {
 }
 
 // DropTopics forgets the config of deleted topics.
-func (l *Live) DropTopics(names ...string) {
+func (l driver) DropTopics(names ...string) {
 	gone := map[sdk.Entity]coordination.Node{}
 	for _, name := range names {
 		gone[topicEntity(name)] = coordination.Node{}

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/coordination"
-	"github.com/klamm/klamm/kernel/config"
+	"github.com/klamm/klamm/internal/confignode"
+	"github.com/klamm/klamm/internal/znode"
 	"github.com/klamm/klamm/kernel/refusal"
 	"github.com/klamm/klamm/sdk"
 )
@@ -80,13 +81,13 @@ func TestOldNotificationsArePurgedAndNoChangeIsMissed(t *testing.T) {
 func TestNotificationsAndHistoryAreBounded(t *testing.T) {
 	inBubble(t, func(t *testing.T, c *cluster) {
 		b := c.start(1, nil)
-		for i := range config.MaxHistory + 5 {
+		for i := range confignode.MaxHistory + 5 {
 			b.alter(orders, fmt.Sprint("retention.ms=", i))
 		}
 		synctest.Wait()
 		want(t, len(c.children("/config/changes")), 1000)
 		history := must(b.History(t.Context()))(t)
-		want(t, len(history), config.MaxHistory)
+		want(t, len(history), confignode.MaxHistory)
 		want(t, history[0].Number, 6)
 	})
 }
@@ -164,7 +165,7 @@ func TestTopicsComeAndGoWithoutNotifications(t *testing.T) {
 			must(c.session.Commit(t.Context(), must(b.CreateTopicOp(t.Context(), "orders", reviewed))(t)))(t)
 			check(t, b.LoadTopics(t.Context(), "orders"))
 			want(t, fmt.Sprint(b.retention().Milliseconds()), ms)
-			wantText(t, c.read(config.TopicPath("orders")), ms)
+			wantText(t, c.read(znode.TopicConfig("orders")), ms)
 			b.DropTopics("orders")
 			want(t, b.retention(), 168*time.Hour)
 		}
@@ -178,7 +179,7 @@ func BenchmarkChangeInForce(b *testing.B) {
 		b.Run(fmt.Sprint(topics, "-topics"), func(b *testing.B) {
 			c := newCluster(b)
 			for i := range topics {
-				c.write(config.TopicPath(fmt.Sprint("topic-", i)), `{"version":1,"config":{"retention.ms":"1000"}}`)
+				c.write(znode.TopicConfig(fmt.Sprint("topic-", i)), `{"version":1,"config":{"retention.ms":"1000"}}`)
 			}
 			one, two := c.start(1, nil), c.start(2, nil)
 			applied := make(chan struct{}, 1)

@@ -14,9 +14,6 @@ import (
 	"github.com/klamm/klamm/sdk"
 )
 
-// MaxHistory is how many of its latest config changes a cluster remembers.
-const MaxHistory = 1000
-
 // A Revision is one entry of the history.
 type Revision struct {
 	// Number counts the cluster's changes from 1. It may have gaps.
@@ -58,7 +55,7 @@ func (l *Live) trimHistory(ctx context.Context, a *attachment) error {
 	if err != nil {
 		return err
 	}
-	return confignode.Remove(ctx, a.session, all[:max(0, len(all)-MaxHistory)])
+	return confignode.Remove(ctx, a.session, all[:max(0, len(all)-confignode.MaxHistory)])
 }
 
 // History returns the cluster's latest config changes, oldest first.

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/configdriver"
 	"github.com/klamm/klamm/internal/configkey"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/sdk"
 )
@@ -31,7 +33,7 @@ var (
 type Options struct {
 	// Keys are all the keys of the build. A key may be listed more than once.
 	Keys []Declared
-	// Plugins are the first that [Live.SetPlugin] is called with.
+	// Plugins are in force from the start.
 	Plugins []sdk.Plugin
 	// Logger defaults to slog.Default, and Now to time.Now.
 	Logger *slog.Logger
@@ -63,8 +65,8 @@ type attachment struct {
 	handled int64
 }
 
-// NewLive validates the static settings, and logs warnings about them. Until [Live.Attach], they
-// are all that is in force.
+// NewLive validates the static settings, and logs warnings about them. Until the broker joins its cluster,
+// they are all that is in force.
 func NewLive(static *Static, opts Options) (*Live, error) {
 	var defs []*configkey.Definition
 	for _, key := range append([]Declared{logLevel, handlerNames, encoderSecret, oldEncoderSecret}, opts.Keys...) {
@@ -86,7 +88,7 @@ func NewLive(static *Static, opts Options) (*Live, error) {
 	l.builtIn.Store(new([]*handler))
 	l.current.Store(newSnapshot(c, static))
 	for _, p := range opts.Plugins {
-		if err := l.SetPlugin(p.Name, &p); err != nil {
+		if err := (driver{l}).SetPlugin(p.Name, &p); err != nil {
 			return nil, err
 		}
 	}
@@ -95,6 +97,11 @@ func NewLive(static *Static, opts Options) (*Live, error) {
 	}
 	return l, nil
 }
+
+// ForKernel returns the methods that no module may call.
+func (l *Live) ForKernel(sealed.Mark) configdriver.Driver { return driver{l} }
+
+type driver struct{ *Live }
 
 // Current returns the config in force, at the cost of one atomic load.
 func (l *Live) Current() *Snapshot { return l.current.Load() }

@@ -30,7 +30,7 @@ func (s *Snapshot) Lists(topic, plugin string) bool {
 
 // SetPlugin makes the name stand for p, or for nothing if p is nil. The plugin and its keys come into force together,
 // with the values that are stored for them.
-func (l *Live) SetPlugin(name string, p *sdk.Plugin) error {
+func (l driver) SetPlugin(name string, p *sdk.Plugin) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := l.Current()
@@ -125,8 +125,8 @@ func (v *Values) roles(plugin string, inherited bool) (roles []*configkey.Role) 
 }
 
 // CheckStatic refuses a static setting that lists a plugin which the broker lacks, and warns of settings for such a plugin.
-// Call it once the plugins of the start are set, and before [Live.Attach].
-func (l *Live) CheckStatic() error {
+// Call it once the plugins of the start are set, and before Attach.
+func (l driver) CheckStatic() error {
 	broker := l.Current().Broker()
 	for _, warning := range broker.catalog.StrayPluginKeys(&l.static.sources) {
 		l.log.Warn(warning)

@@ -17,7 +17,7 @@ import (
 // ReviewTopic validates the creation, growth or deletion of a topic, and asks the handlers about
 // it. The caller fills in the action, the entity, the principal, the sizes, and for a new topic
 // After.Config. It returns the config that a new topic is to be stored with. warn may be nil.
-func (l *Live) ReviewTopic(ctx context.Context, c sdk.Change, warn func(string)) (map[string]string, error) {
+func (l driver) ReviewTopic(ctx context.Context, c sdk.Change, warn func(string)) (map[string]string, error) {
 	before := l.Current().Topic(c.Entity.Name).own
 	after := before
 	if creates(c.Action) {
@@ -40,12 +40,9 @@ func tell(warn func(string), warnings []string) {
 
 func creates(a sdk.Action) bool { return a == sdk.CreateTopic || a == sdk.AutoCreateTopic }
 
-// TopicPath returns the node that holds a topic's config, to be deleted with the topic.
-func TopicPath(topic string) string { return confignode.Path(topicEntity(topic)) }
-
 // CreateTopicOp returns the write that stores a reviewed config, for the commit that creates the
 // topic. It replaces a node that an earlier topic of that name left behind.
-func (l *Live) CreateTopicOp(ctx context.Context, topic string, config map[string]string) (coordination.Op, error) {
+func (l driver) CreateTopicOp(ctx context.Context, topic string, config map[string]string) (coordination.Op, error) {
 	a, err := l.attached()
 	if err != nil {
 		return coordination.Op{}, err
@@ -54,7 +51,7 @@ func (l *Live) CreateTopicOp(ctx context.Context, topic string, config map[strin
 	if err != nil {
 		return coordination.Op{}, err
 	}
-	path, data := TopicPath(topic), confignode.Encode(content)
+	path, data := confignode.Path(topicEntity(topic)), confignode.Encode(content)
 	node, err := a.session.Get(ctx, path)
 	if errors.Is(err, coordination.ErrNoNode) {
 		return coordination.Create(path, data), nil
@@ -105,8 +102,8 @@ func (l *Live) review(ctx context.Context, c sdk.Change, before, after map[strin
 			return nil, nil, blame.For(refusal.PolicyViolation.Because("config handler %s patched the change into an invalid one: %s", h.name, err))
 		}
 	}
-	if size := len(confignode.Encode(after)); size > MaxEntityBytes {
-		return nil, nil, configkey.Invalid(c.Entity).Because("the config would take %d bytes, and an entity may have %d", size, MaxEntityBytes)
+	if size := len(confignode.Encode(after)); size > maxEntityBytes {
+		return nil, nil, configkey.Invalid(c.Entity).Because("the config would take %d bytes, and an entity may have %d", size, maxEntityBytes)
 	}
 	return after, append(warnings, snapshot.catalog.Idle(c.Entity.Kind, changedKeys(before, after), after)...), nil
 }

@@ -78,9 +78,8 @@ type Entry struct {
 
 	// Type is Kafka's name for it, such as LONG. Allowed is its range or choices, if it has any.
 	Type, Help, Allowed string
-	// BrokerNames are the key's names on a broker, by precedence, and TopicName its name on a topic.
+	// BrokerNames are the key's names on a broker, by precedence.
 	BrokerNames []string
-	TopicName   string
 	// PerBroker is set if a running broker can be given the key, but not the whole cluster.
 	// Ignored marks a key of Kafka's that this build accepts and does not act on.
 	ReadOnly, PerBroker, Secret, Ignored bool
@@ -125,7 +124,7 @@ const builtIn = "built-in default"
 func (v *Values) describe(name string, def *configkey.Definition) Entry {
 	e := Entry{
 		Name: name, Source: SourceDefault, Layers: v.layersOf(def),
-		Type: def.Rule.Type.String(), Help: def.Help, Allowed: def.Rule.Allowed(), TopicName: def.Topic,
+		Type: def.Rule.Type.String(), Help: def.Help, Allowed: def.Rule.Allowed(),
 		ReadOnly: def.Mode == configkey.ReadOnly, PerBroker: def.Mode == configkey.PerBroker, Secret: def.Secret(), Ignored: def.Ignored,
 	}
 	for _, s := range def.BrokerNames() {

@@ -1,19 +1,21 @@
 // Package partition is what a module may do with the replicas on its broker.
 //
 // Errors are reasons from package refusal, or errors of storage and storage/batch.
-// The kernel implements these interfaces and may add methods to them.
+// Only the kernel implements [Set] and [Leader], and they may gain methods.
 package partition
 
 import (
 	"context"
 	"iter"
 
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
 )
 
 // Set is all the replicas on one broker. Its methods are safe for concurrent use.
 type Set interface {
+	sealed.Interface
 	// Leader returns the partition if this broker leads it.
 	// Unless epoch is storage.NoEpoch, it must be the current leader epoch.
 	Leader(tp storage.TopicPartition, epoch storage.LeaderEpoch) (Leader, error)
@@ -46,6 +48,7 @@ type Dir struct {
 // return refusal.NotLeader for good, also if the broker leads the partition again.
 // Its methods are safe for concurrent use.
 type Leader interface {
+	sealed.Interface
 	ID() storage.TopicPartition
 	// Epoch is the current leader epoch, which may rise during a leadership.
 	Epoch() storage.LeaderEpoch

@@ -14,6 +14,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/memory"
 	"github.com/klamm/klamm/internal/faultfs"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
@@ -47,7 +48,7 @@ func inRig(t *testing.T, test func(*rig), plugins ...sdk.Plugin) {
 		session, err := memory.New().Connect(t.Context())
 		r.check(err)
 		defer session.Close()
-		r.check(live.Attach(t.Context(), session, 1))
+		r.check(live.ForKernel(sealed.Mark{}).Attach(t.Context(), session, 1))
 		r.live, r.session = live, session
 		r.open(faultfs.NewDisk(1))
 		defer func() {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/internal/cleanup"
 	"github.com/klamm/klamm/sdk"
@@ -91,7 +92,7 @@ func TestMissingPolicyStopsAllRemovalButNotItsOwn(t *testing.T) {
 	inRig(t, func(r *rig) {
 		log := r.topic("t", "cleanup.policy=delete,compact,ttl")
 		r.write(log, "a=1 a=2 |")
-		if err := r.options.Config.SetPlugin("ttl", nil); err != nil {
+		if err := r.options.Config.ForKernel(sealed.Mark{}).SetPlugin("ttl", nil); err != nil {
 			t.Fatal(err)
 		}
 		r.start()

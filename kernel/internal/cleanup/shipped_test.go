@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/internal/faultfs"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 	"github.com/klamm/klamm/storage/batch"
@@ -51,7 +52,7 @@ func (r *rig) spyOnAll(prefix string) {
 			if inner.Rank != nil {
 				p.Compaction.Rank = func(ctx context.Context, b sdk.Batch, ranks []int64) error { look(b); return inner.Rank(ctx, b, ranks) }
 			}
-			r.check(r.live.SetPlugin(p.Name, &p))
+			r.check(r.live.ForKernel(sealed.Mark{}).SetPlugin(p.Name, &p))
 		}
 	}
 }
@@ -262,7 +263,7 @@ func TestPassKeepsToOneVersionOfAPluginThatIsSwapped(t *testing.T) {
 		r.write(log, strings.Repeat("k=0,", records-1)+"k=0 |")
 		r.start()
 		r.wait(1500 * time.Millisecond)
-		r.check(r.live.SetPlugin("stamp", version("new")))
+		r.check(r.live.ForKernel(sealed.Mark{}).SetPlugin("stamp", version("new")))
 		closed.Store(true)
 		var seen []string
 		for range 20 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/partition"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -16,6 +17,7 @@ import (
 
 // A leadership implements partition.Leader. The replica's lock guards its fields.
 type leadership struct {
+	sealed.Mark
 	*replica
 	done chan struct{}
 	// startedAt is the log end when the leadership began. Clients may have seen a watermark up to there.

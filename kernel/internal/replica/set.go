@@ -15,6 +15,7 @@ import (
 
 	"github.com/klamm/klamm/internal/limit"
 	"github.com/klamm/klamm/internal/producecheck"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/kernel/metadata"
@@ -40,6 +41,7 @@ type Options struct {
 
 // Set implements partition.Set, and obeys the controller's commands.
 type Set struct {
+	sealed.Mark
 	Options
 	elected  map[string][]func(partition.Leader) // by topic; fixed once the set runs
 	proposer proposer

@@ -23,13 +23,13 @@ import (
 	"github.com/klamm/klamm/plugins/kafka/api"
 )
 
+// Listener is the [api.Caller.Listener] of a request that came in by HTTP.
+const Listener = "ADMIN"
+
+// The bounds of a route that states none.
 const (
-	// DefaultMaxBytes caps the body of a route that states no cap.
-	DefaultMaxBytes = 1 << 20
-	// DefaultTimeout bounds a request to a route that states no bound.
-	DefaultTimeout = time.Minute
-	// Listener is the [api.Caller.Listener] of a request that came in by HTTP.
-	Listener = "ADMIN"
+	defaultMaxBytes = 1 << 20
+	defaultTimeout  = time.Minute
 )
 
 // A Route is what the router knows of a path, apart from its handler.
@@ -51,9 +51,9 @@ type Route struct {
 	Early bool
 	// Harmless keeps a route that is no GET out of the audit log, since it changes nothing.
 	Harmless bool
-	// MaxBytes caps the body. Zero means [DefaultMaxBytes].
+	// MaxBytes caps the body. Zero means 1 MiB.
 	MaxBytes int
-	// Timeout ends the request's context. Zero means [DefaultTimeout]. Only the HTTP listener can stream an answer meanwhile.
+	// Timeout ends the request's context. Zero means a minute. Only the HTTP listener can stream an answer meanwhile.
 	Timeout time.Duration
 	// Fail writes an error, for a route whose errors aren't JSON.
 	Fail func(w http.ResponseWriter, c *Call, status int, err error)
@@ -91,7 +91,7 @@ func (rt *Router) Add(route Route, handle Handler) {
 	if fault := route.fault(); fault != "" {
 		panic(fmt.Sprintf("web: the route %q %s", route.Pattern, fault))
 	}
-	route.MaxBytes, route.Timeout = cmp.Or(route.MaxBytes, DefaultMaxBytes), cmp.Or(route.Timeout, DefaultTimeout)
+	route.MaxBytes, route.Timeout = cmp.Or(route.MaxBytes, defaultMaxBytes), cmp.Or(route.Timeout, defaultTimeout)
 	rt.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { rt.serve(w, r, route, handle) })
 	rt.routes[route.Pattern] = route
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/kernel/metadata"
 )
 
@@ -27,6 +28,7 @@ var ErrNotServed = errors.New("it is not Klamm, or its build lacks the module")
 // Each ends with its context, or after controller.socket.timeout.ms if that has no deadline. None is sent twice.
 // Only the kafka module implements Link, and it may gain methods.
 type Link interface {
+	sealed.Interface
 	// Brokers returns the ids of the live brokers, in order.
 	Brokers() []metadata.BrokerID
 	// Send sends a request that has an answer, at the version set in it.

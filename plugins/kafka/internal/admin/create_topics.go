@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm/klamm/internal/placement"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -34,7 +35,7 @@ func (s *service) createTopics(c *api.Call, req *kmsg.CreateTopicsRequest, resp 
 			switch {
 			case repeated:
 				err = errRepeatedName
-			case partitions > kernel.MaxPartitionsPerRequest:
+			case partitions > placement.MaxPerRequest:
 				err = errTooManyPartitions
 			default:
 				err = s.createTopic(ctx, c, warned.caller(c, req.ValidateOnly), t, &row)

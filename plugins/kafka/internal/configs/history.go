@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm/klamm/internal/confignode"
 	"github.com/klamm/klamm/internal/configwire"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
@@ -38,7 +39,7 @@ func (s service) restore(ctx context.Context, c *api.Call, asked configwire.Rest
 	}
 	at := slices.IndexFunc(history, func(r config.Revision) bool { return r.Number == asked.Number })
 	if at < 0 {
-		return api.Errorf(kerr.InvalidRequest, "the history has no change %d; it keeps the last %d", asked.Number, config.MaxHistory)
+		return api.Errorf(kerr.InvalidRequest, "the history has no change %d; it keeps the last %d", asked.Number, confignode.MaxHistory)
 	}
 	if err := c.Authorize(rightTo(kernel.AlterConfigs, history[at].Entity)); err != nil {
 		return err

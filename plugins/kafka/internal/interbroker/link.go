@@ -16,6 +16,7 @@ import (
 
 	"github.com/klamm/klamm/internal/klammwire"
 	"github.com/klamm/klamm/internal/limit"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/metadata"
 	"github.com/klamm/klamm/kernel/refusal"
@@ -32,6 +33,7 @@ const (
 
 // A link implements [api.Link].
 type link struct {
+	sealed.Mark
 	host   *kernel.Host
 	client *client
 	// dialSelf returns a connection to this broker's own server, whose requests come from the caller.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/klamm/klamm/coordination/memory"
+	"github.com/klamm/klamm/internal/sealed"
 	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/kafka/api"
 	"github.com/klamm/klamm/plugins/quotas/internal/rules"
@@ -33,7 +34,7 @@ func rulesOf(t *testing.T, key string, values map[sdk.Entity]int) *rules.Rules {
 	session, err := memory.New().Connect(t.Context())
 	must(t, err)
 	defer session.Close()
-	must(t, live.Attach(t.Context(), session, 1))
+	must(t, live.ForKernel(sealed.Mark{}).Attach(t.Context(), session, 1))
 	for e, value := range values {
 		must(t, live.Alter(t.Context(), config.Change{Entity: e, Edits: []config.Edit{{Key: key, Value: strconv.Itoa(value)}}}))
 	}
