@@ -20,6 +20,7 @@ import (
 	"github.com/klamm/klamm/coordination/coordinationtest"
 	"github.com/klamm/klamm/internal/childhost"
 	"github.com/klamm/klamm/internal/childwire"
+	"github.com/klamm/klamm/internal/process"
 )
 
 func must(t testing.TB, err error) {
@@ -65,7 +66,7 @@ func signal(t *testing.T, b *childhost.Backend, signal syscall.Signal) {
 	t.Helper()
 	pid, err := b.PID()
 	must(t, err)
-	must(t, syscall.Kill(pid, signal))
+	must(t, process.Signal(pid, signal))
 }
 
 func awaitState(t *testing.T, s co.Session, want co.State) {

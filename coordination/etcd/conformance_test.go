@@ -79,11 +79,7 @@ func TestASessionThatHearsNothingGivesItselfUp(t *testing.T) {
 	s := must(must(etcd.New(etcd.Config{Endpoints: cluster.Endpoints(), SessionTimeout: 3 * time.Second, ConnectTimeout: time.Minute}))(t).Connect(t.Context()))(t)
 	defer s.Close()
 	must(0, cluster[0].Freeze())(t)
-	_, err := s.Commit(t.Context(), coordination.Create("/late", nil))
-	if errors.Is(err, coordination.ErrUnknownOutcome) { // The signal took hold only after the commit's read.
-		_, err = s.Commit(t.Context(), coordination.Create("/later", nil))
-	}
-	if !errors.Is(err, coordination.ErrSessionEnded) {
+	if _, err := s.Commit(t.Context(), coordination.Create("/late", nil)); !errors.Is(err, coordination.ErrSessionEnded) {
 		t.Errorf("got %v, want the session ended", err)
 	}
 }

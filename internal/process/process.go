@@ -140,8 +140,13 @@ func (s *Server) Kill() {
 	}
 }
 
-// Freeze suspends the process. Its connections stay open and its port still accepts.
-func (s *Server) Freeze() error { return s.signal(syscall.SIGSTOP) }
+// Freeze returns once the process is suspended. Its connections stay open and its port still accepts.
+func (s *Server) Freeze() error {
+	if err := s.signal(syscall.SIGSTOP); err != nil || !s.Running() {
+		return err
+	}
+	return awaitStopped(s.PID())
+}
 
 // Thaw undoes Freeze.
 func (s *Server) Thaw() error { return s.signal(syscall.SIGCONT) }

@@ -17,6 +17,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/internal/testlog"
 	"github.com/klamm/klamm/plugins/internal/runtimes"
 	"github.com/klamm/klamm/sdk"
@@ -188,7 +189,7 @@ func await(t *testing.T, what string, done func() bool) {
 
 func signal(t *testing.T, pid int, s syscall.Signal) {
 	t.Helper()
-	if err := syscall.Kill(pid, s); err != nil {
+	if err := process.Signal(pid, s); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -55,7 +55,7 @@ func signalChild(t *testing.T, broker *process.Broker, signal syscall.Signal) (p
 	t.Helper()
 	pids := children(broker)
 	pid = pids[len(pids)-1]
-	fixture.Check(t, syscall.Kill(pid, signal))
+	fixture.Check(t, process.Signal(pid, signal))
 	return pid
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/klamm/klamm/coordination"
 	"github.com/klamm/klamm/coordination/coordinationtest"
 	"github.com/klamm/klamm/internal/childhost"
+	"github.com/klamm/klamm/internal/process"
 )
 
 // Start returns the backend that one process of the executable serves, given those settings. What the process logs goes to
@@ -99,7 +100,7 @@ func (f *fleet) signal(s coordination.Session, signal syscall.Signal) {
 	defer f.mu.Unlock()
 	pid, err := f.processes[s].PID()
 	if err == nil {
-		err = syscall.Kill(pid, signal)
+		err = process.Signal(pid, signal)
 	}
 	if err != nil {
 		f.t.Fatalf("signal the process of session %d: %v", s.ID(), err)
