@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/klamm/klamm/kernel"
@@ -20,9 +19,6 @@ import (
 )
 
 const (
-	maxConnections = 512
-	// maxPerAddress doesn't bind loopback, which all local users and a proxy's share.
-	maxPerAddress  = 64
 	maxHeaderBytes = 32 << 10
 
 	// headerTimeout covers the TLS handshake too.
@@ -62,7 +58,7 @@ func (l *listener) serve(ctx context.Context) error {
 	if l.socket == nil {
 		return nil
 	}
-	door := &door{Listener: l.socket, open: map[netip.Addr]int{}}
+	door := &door{Listener: l.socket, count: map[netip.Addr]int{}}
 	server := &http.Server{
 		Handler: l.screened(), BaseContext: func(net.Listener) context.Context { return ctx }, ConnState: door.track,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, ReadTimeout: refusalTimeout, WriteTimeout: refusalTimeout, IdleTimeout: idleTimeout,
@@ -129,55 +125,4 @@ func (l *listener) goesBy(name string, names []string) bool {
 	self, _ := l.host.Image().Broker(l.host.ID())
 	return slices.ContainsFunc(names, func(known string) bool { return known == "*" || strings.EqualFold(known, name) }) ||
 		slices.ContainsFunc(self.Endpoints, func(e metadata.Endpoint) bool { return strings.EqualFold(e.Host, name) })
-}
-
-// A door closes the connections that are beyond the limits.
-type door struct {
-	net.Listener
-	served sync.WaitGroup
-
-	mu    sync.Mutex
-	total int
-	open  map[netip.Addr]int
-}
-
-func (d *door) Accept() (net.Conn, error) {
-	for {
-		conn, err := d.Listener.Accept()
-		if err != nil || d.enter(addressOf(conn)) {
-			return conn, err
-		}
-		_ = conn.Close()
-	}
-}
-
-func (d *door) enter(from netip.Addr) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.total >= maxConnections || d.open[from] >= maxPerAddress && !from.IsLoopback() {
-		return false
-	}
-	d.total++
-	d.open[from]++
-	d.served.Add(1)
-	return true
-}
-
-func (d *door) track(conn net.Conn, state http.ConnState) {
-	if state != http.StateClosed && state != http.StateHijacked {
-		return
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	from := addressOf(conn)
-	d.total--
-	if d.open[from]--; d.open[from] == 0 {
-		delete(d.open, from)
-	}
-	d.served.Done()
-}
-
-func addressOf(conn net.Conn) netip.Addr {
-	tcp, _ := conn.RemoteAddr().(*net.TCPAddr)
-	return tcp.AddrPort().Addr().Unmap()
 }

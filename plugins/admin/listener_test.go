@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -179,18 +178,7 @@ func TestStartingBrokerIsHealthyButNotReady(t *testing.T) {
 	}
 }
 
-func TestConnectionsAreBounded(t *testing.T) {
-	d := &door{open: map[netip.Addr]int{}}
-	admitted := func(from string) (n int) {
-		for d.enter(netip.MustParseAddr(from)) {
-			n++
-		}
-		return n
-	}
-	if remote, local := admitted("192.0.2.7"), admitted("127.0.0.1"); remote != maxPerAddress || remote+local != maxConnections {
-		t.Errorf("it admitted %d from one host, and then %d from loopback", remote, local)
-	}
-
+func TestClosedConnectionsFreeTheirPlaces(t *testing.T) {
 	b := start(t, &notes{}, nil)
 	for range maxConnections + 10 {
 		if status, _ := fetch(t, b, "GET /healthz", ""); status != http.StatusOK {
