@@ -8,8 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/kernel"
+	"github.com/klamm/klamm/kernel/config"
 	"github.com/klamm/klamm/plugins/kafka/api"
+	"github.com/klamm/klamm/plugins/security/internal/acl"
+	"github.com/klamm/klamm/plugins/security/internal/aclscmd"
+	"github.com/klamm/klamm/plugins/security/internal/audit"
 	"github.com/klamm/klamm/plugins/security/internal/guard"
+	"github.com/klamm/klamm/plugins/security/internal/users"
 )
 
 // Module brings TLS, SASL, ACLs, SCRAM users and the audit log.
@@ -18,11 +23,12 @@ var Module kernel.Module = module{}
 type module struct{}
 
 func (module) Manifest() kernel.Manifest {
-	return kernel.Manifest{Name: "security", Needs: []string{"kafka"}, Keys: slices.Concat(guard.Keys(), accessKeys())}
+	keys := slices.Concat(guard.Keys(), acl.Keys(), users.Keys(), audit.Keys(), []config.Declared{adminTLS, adminMechanisms})
+	return kernel.Manifest{Name: "security", Needs: []string{"kafka"}, Keys: keys}
 }
 
 // Commands returns the module's part of the command line.
-func (module) Commands() []*cobra.Command { return accessCommands() }
+func (module) Commands() []*cobra.Command { return []*cobra.Command{aclscmd.New()} }
 
 func (module) Open(h *kernel.Host) error {
 	table, _ := kernel.Lookup[*api.Table](h)
@@ -33,5 +39,9 @@ func (module) Open(h *kernel.Host) error {
 	if err := openAdmin(h, table, guards); err != nil {
 		return err
 	}
-	return openAccess(h, table)
+	if err := audit.Open(h, table); err != nil {
+		return err
+	}
+	users.Open(h, table)
+	return acl.Open(h, table)
 }
