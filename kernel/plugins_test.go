@@ -235,3 +235,15 @@ func TestTheConfigFileMayNameAPluginThatIsLoadedAtTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestContractWithoutItsFunctionStopsTheStart(t *testing.T) {
+	for want, p := range map[string]sdk.Plugin{
+		"its Retention has no Decide":                {Name: "hollow", Retention: &sdk.Retention{}},
+		"its Compaction has neither Decide nor Rank": {Name: "hollow", Compaction: &sdk.Compaction{}},
+		"its Produce has no Check":                   {Name: "hollow", Produce: &sdk.ProduceCheck{}},
+	} {
+		if _, err := kernel.New(config.FromMap(nil), kernel.Plugin(p)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got error %v, want one with %q", err, want)
+		}
+	}
+}

@@ -68,8 +68,11 @@ func answering[F, A any](w *Watch, v *version, contract string, f func(context.C
 
 type check = func(context.Context, sdk.Write) (*sdk.Rejection, error)
 
-// inRange makes the rejection of a record that isn't there a failure.
+// inRange makes the rejection of a record that isn't there a failure. Nil stays nil.
 func inRange(f check) check {
+	if f == nil {
+		return nil
+	}
 	return func(ctx context.Context, write sdk.Write) (*sdk.Rejection, error) {
 		r, err := f(ctx, write)
 		if err == nil && r != nil && (r.Record < 0 || r.Record >= len(write.Records)) {
