@@ -61,13 +61,13 @@ var (
 		"Whether a replica that is not in sync may lead when no other can. Acknowledged records may be lost.", config.Topic("unclean.leader.election.enable"))
 	autoRebalance = config.Bool("auto.leader.rebalance.enable", true, "Whether the controller gives partitions back to their preferred leaders.",
 		config.ClusterWide())
-	rebalanceSeconds = config.Int("leader.imbalance.check.interval.seconds", 300, "How often it does so, to the nearest 5 seconds.",
+	rebalanceSeconds = config.Int("leader.imbalance.check.interval.seconds", 300, "How often the controller gives partitions back to their preferred leaders, to the nearest 5 seconds.",
 		config.ClusterWide(), config.AtLeast(1))
 	imbalancePercent = config.Int("leader.imbalance.per.broker.percentage", 10,
 		"The share of its preferred partitions that a broker may be without before it gets them back.", config.ClusterWide(), config.Between(0, 100))
 	controlledShutdown = config.Bool("controlled.shutdown.enable", true, "Whether a broker hands its leaderships over before it stops.")
 	handOverTimeout    = config.Millis("controlled.shutdown.timeout.ms", 15*time.Second,
-		"How long it waits for a live replica that is not in sync, or for a controller, before it stops anyway.", config.Between(1, math.MaxInt32))
+		"How long a stopping broker waits for a live replica that is not in sync, or for a controller, before it stops anyway.", config.Between(1, math.MaxInt32))
 )
 
 var keys = []config.Declared{

@@ -78,7 +78,7 @@ var errWouldChange = errors.New("a policy would change a record")
 
 // Vet reports whether the records in [from, below) can be read, and are as those of the policies that override holds want them.
 func (r *Reader) Vet(ctx context.Context, from, below storage.Offset, needs sdk.Fields, questions []*Question) bool {
-	return r.Scan(ctx, from, below, needs, func() error {
+	return r.Scan(ctx, from, below, needs|sdk.NeedValue, func() error {
 		for _, q := range questions {
 			if !q.Plugin.Compaction.OverridesHolds {
 				continue
@@ -97,7 +97,7 @@ func (c *Chunk) vet(ctx context.Context, q *Question) error {
 		switch fate := &fates[i]; {
 		case fate.Edit == sdk.Keep:
 		case fate.Edit != sdk.Drop && c.Records[i].Tombstone:
-		case fate.Edit == sdk.Replace && len(c.Values) > 0 && bytes.Equal(fate.Value, c.Values[i]):
+		case fate.Edit == sdk.Replace && bytes.Equal(fate.Value, c.Values[i]):
 		default:
 			return errWouldChange
 		}

@@ -114,12 +114,12 @@ func (c *Chunk) truncate(n int) {
 	c.Values, c.headers = c.Values[:min(n, len(c.Values))], c.headers[:min(n, len(c.headers))]
 }
 
-// Sift keeps the records that have a companion, and if keyless is true those that
+// Sift keeps the records whose companion is not zero, and if keyless is true those that
 // have no key. It returns the companions of the records that it kept.
-func Sift[T any](c *Chunk, companions []*T, keyless bool) []*T {
+func Sift[T ~uint32](c *Chunk, companions []T, keyless bool) []T {
 	n := 0
 	for i, companion := range companions {
-		if companion == nil && (!keyless || c.Keys[i] != nil) {
+		if companion == 0 && (!keyless || c.Keys[i] != nil) {
 			continue
 		}
 		if n != i {

@@ -24,6 +24,9 @@ const (
 	MinBudget = 32 << 10
 )
 
+// A Number stands for a key until its map is emptied. Zero stands for none.
+type Number uint32
+
 // A Map starts empty and grows as it is filled. V should hold no pointers, so
 // that the garbage collector has nothing to scan.
 type Map[V any] struct {
@@ -32,10 +35,10 @@ type Map[V any] struct {
 	// The slice is the keys whose hash has its upper half in [from, from+width).
 	from, width uint64
 
-	// A slot holds the lower half of a key's hash, then its entry's number, from 1.
+	// A slot holds the lower half of a key's hash, then its number.
 	slots   []uint64
 	entries [][]entry[V] // Not pointers to arrays, whose nil checks would each miss the cache.
-	count   uint32
+	count   Number
 	keys    [][]byte
 
 	hashes [groupSize]uint64
@@ -80,31 +83,52 @@ func (m *Map[V]) Next() bool {
 	return m.from < hashSpace
 }
 
+// Bytes returns how much of its budget the map has taken.
+func (m *Map[V]) Bytes() int { return m.used }
+
 // Add is Find, but first adds each of the slice's keys that is missing, with a
 // zero value. It returns false when one doesn't fit, and the caller must Narrow.
-func (m *Map[V]) Add(keys [][]byte, values []*V) bool { return m.lookup(keys, values, true) }
+func (m *Map[V]) Add(keys [][]byte, numbers []Number) bool { return m.lookup(keys, numbers, true) }
 
-// Find sets values[i] to the value of keys[i], or to nil if that key is nil or
-// not in the map. The pointers are valid until the map is emptied.
-func (m *Map[V]) Find(keys [][]byte, values []*V) { m.lookup(keys, values, false) }
+// Find sets numbers[i] to the number of keys[i], or to zero if that key is nil or not in the map.
+func (m *Map[V]) Find(keys [][]byte, numbers []Number) { m.lookup(keys, numbers, false) }
 
-func (m *Map[V]) lookup(keys [][]byte, values []*V, add bool) bool {
+// Values appends the value of each number, or nil for zero. The pointers are valid until the map is emptied.
+func (m *Map[V]) Values(values []*V, numbers []Number) []*V {
+	var sum uint32
+	for _, number := range numbers { // As in warm, a loop of loads alone lets the cache misses overlap.
+		if number != 0 {
+			sum += m.entry(number).size
+		}
+	}
+	m.warmth = uint64(sum)
+	for _, number := range numbers {
+		var value *V
+		if number != 0 {
+			value = &m.entry(number).value
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+func (m *Map[V]) lookup(keys [][]byte, numbers []Number, add bool) bool {
 	for start := 0; start < len(keys); start += groupSize {
 		keys := keys[start:min(start+groupSize, len(keys))]
 		m.warm(keys)
 		for i, key := range keys {
-			values[start+i] = nil
+			numbers[start+i] = 0
 			if key == nil || m.hashes[i]>>32-m.from >= m.width {
 				continue
 			}
 			hash := uint32(m.hashes[i])
-			value := m.find(key, hash)
-			if value == nil && add {
-				if value = m.insert(key, hash); value == nil {
+			number := m.find(key, hash)
+			if number == 0 && add {
+				if number = m.insert(key, hash); number == 0 {
 					return false
 				}
 			}
-			values[start+i] = value
+			numbers[start+i] = number
 		}
 	}
 	return true
@@ -125,7 +149,7 @@ func (m *Map[V]) warm(keys [][]byte) {
 	for _, hash := range hashes {
 		for i := hash & mask; m.slots[i] != 0; i = (i + 1) & mask {
 			if slot := m.slots[i]; uint32(slot>>32) == uint32(hash) {
-				likely = append(likely, m.entry(uint32(slot)))
+				likely = append(likely, m.entry(Number(slot)))
 				break
 			}
 		}
@@ -142,7 +166,7 @@ func (m *Map[V]) warm(keys [][]byte) {
 	m.warmth = sum
 }
 
-func (m *Map[V]) entry(number uint32) *entry[V] {
+func (m *Map[V]) entry(number Number) *entry[V] {
 	return &m.entries[(number-1)/entriesPerPage][(number-1)%entriesPerPage]
 }
 
@@ -154,20 +178,18 @@ func (m *Map[V]) key(e *entry[V]) []byte {
 	return m.keys[page][at : at+e.size]
 }
 
-func (m *Map[V]) find(key []byte, hash uint32) *V {
+func (m *Map[V]) find(key []byte, hash uint32) Number {
 	mask := uint32(len(m.slots) - 1)
 	for i := hash & mask; m.slots[i] != 0; i = (i + 1) & mask {
-		if slot := m.slots[i]; uint32(slot>>32) == hash {
-			if e := m.entry(uint32(slot)); bytes.Equal(m.key(e), key) {
-				return &e.value
-			}
+		if slot := m.slots[i]; uint32(slot>>32) == hash && bytes.Equal(m.key(m.entry(Number(slot))), key) {
+			return Number(slot)
 		}
 	}
-	return nil
+	return 0
 }
 
-// insert returns nil if the key doesn't fit. One key always does.
-func (m *Map[V]) insert(key []byte, hash uint32) *V {
+// insert returns zero if the key doesn't fit. One key always does.
+func (m *Map[V]) insert(key []byte, hash uint32) Number {
 	var table, entryPage, keyPage int
 	if int(m.count) >= len(m.slots)/8*5 {
 		table = len(m.slots) * slotBytes
@@ -180,7 +202,7 @@ func (m *Map[V]) insert(key []byte, hash uint32) *V {
 	}
 	used := m.used + table + entryPage + keyPage
 	if (used > m.budget || m.count == 1<<30) && m.count > 0 && m.width > 1 {
-		return nil
+		return 0
 	}
 	m.used = used
 	if table > 0 {
@@ -209,7 +231,7 @@ func (m *Map[V]) insert(key []byte, hash uint32) *V {
 		m.keys[page] = append(m.keys[page], key...)
 	}
 	m.place(uint64(hash)<<32 | uint64(m.count))
-	return &e.value
+	return m.count
 }
 
 func (m *Map[V]) place(slot uint64) {

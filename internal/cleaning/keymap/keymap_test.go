@@ -19,21 +19,21 @@ func TestEveryKeyIsCountedInExactlyOneSlice(t *testing.T) {
 	keys = append(keys, nil, []byte{}, []byte{}, []byte{})
 
 	for _, budget := range []int{128 << 10, 64 << 20} {
-		m, values, seen, slices := New[int](budget), make([]*int, len(keys)), make([]int, len(keys)), 0
+		m, numbers, seen, slices := New[int](budget), make([]Number, len(keys)), make([]int, len(keys)), 0
 		for more := true; more; more = m.Next() {
-			for !m.Add(keys, values) {
+			for !m.Add(keys, numbers) {
 				m.Narrow()
 			}
 			if slices++; m.used > budget || m.First() != (slices == 1) {
 				t.Fatalf("slice %d uses %d of %d bytes; first: %t", slices, m.used, budget, m.First())
 			}
-			for _, value := range values {
+			for _, value := range m.Values(nil, numbers) {
 				if value != nil {
 					*value++
 				}
 			}
-			m.Find(keys, values)
-			for i, value := range values {
+			m.Find(keys, numbers)
+			for i, value := range m.Values(nil, numbers) {
 				if value != nil {
 					seen[i] += *value
 				}
@@ -53,21 +53,21 @@ func TestEveryKeyIsCountedInExactlyOneSlice(t *testing.T) {
 func TestKeysWithOneHashStayApart(t *testing.T) {
 	m := New[string](0)
 	for _, key := range []string{"a", "b", "ab", ""} {
-		*m.insert([]byte(key), 7) = "of " + key
+		m.entry(m.insert([]byte(key), 7)).value = "of " + key
 	}
 	for _, key := range []string{"a", "b", "ab", ""} {
-		if got := *m.find([]byte(key), 7); got != "of "+key {
+		if got := m.entry(m.find([]byte(key), 7)).value; got != "of "+key {
 			t.Errorf("key %q has the value %q", key, got)
 		}
 	}
-	if m.find([]byte("c"), 7) != nil {
+	if m.find([]byte("c"), 7) != 0 {
 		t.Error("found a key by its hash alone")
 	}
 }
 
 func TestOneKeyFitsWhateverItsSize(t *testing.T) {
 	m, huge := New[int](0), make([]byte, 10*MinBudget)
-	if !m.Add([][]byte{huge}, make([]*int, 1)) || m.Add([][]byte{[]byte("more")}, make([]*int, 1)) {
+	if !m.Add([][]byte{huge}, make([]Number, 1)) || m.Add([][]byte{[]byte("more")}, make([]Number, 1)) {
 		t.Error("want room for the huge key and no other")
 	}
 }

@@ -3,6 +3,7 @@
 package tally
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -30,9 +31,15 @@ type Tally struct {
 	From, Below, Stable storage.Offset
 	// Ranker is nil if every rank is the same.
 	Ranker *gather.Question
+	// Needs are the parts that Scan is to gather.
+	Needs sdk.Fields
 
-	keys  *keymap.Map[Key]
-	found []*Key // Parallel to the reader's chunk.
+	budget  int
+	keys    *keymap.Map[Key]
+	outline *outline // Of the current slice, or nil if Scan has to read the log.
+	// These are parallel to the reader's chunk.
+	numbers []keymap.Number
+	found   []*Key
 }
 
 var errFull = errors.New("the key map is full")
@@ -40,7 +47,7 @@ var errFull = errors.New("the key map is full")
 // Slices splits the keys into slices that fit the budget. For one after the other,
 // it finds the winners and then calls each, which may Scan.
 func (t *Tally) Slices(ctx context.Context, budgetBytes int, each func() error) error {
-	t.keys = keymap.New[Key](budgetBytes)
+	t.budget, t.keys = budgetBytes, keymap.New[Key](budgetBytes)
 	for more := true; more; more = t.keys.Next() {
 		if err := t.countSlice(ctx); err != nil {
 			return err
@@ -58,6 +65,9 @@ func (t *Tally) countSlice(ctx context.Context) error {
 		needs = t.Ranker.Plugin.Compaction.Needs
 	}
 	for {
+		if t.Needs&^sdk.NeedStanding == 0 {
+			t.outline = new(outline)
+		}
 		switch err := t.Reader.Scan(ctx, t.From, t.Below, needs, func() error { return t.count(ctx) }); {
 		case errors.Is(err, errFull):
 			t.keys.Narrow()
@@ -70,10 +80,16 @@ func (t *Tally) countSlice(ctx context.Context) error {
 }
 
 func (t *Tally) count(ctx context.Context) error {
-	if t.found = gather.Zeroed(t.found, len(t.Reader.Keys)); !t.keys.Add(t.Reader.Keys, t.found) {
+	if t.numbers = gather.Zeroed(t.numbers, len(t.Reader.Keys)); !t.keys.Add(t.Reader.Keys, t.numbers) {
 		return errFull
 	}
-	t.found = gather.Sift(&t.Reader.Chunk, t.found, false)
+	if t.outline != nil {
+		t.numbers = gather.Sift(&t.Reader.Chunk, t.numbers, t.keys.First())
+		if t.outline.add(t.Reader.Records, t.numbers); t.outline.bytes+t.keys.Bytes() > t.budget {
+			t.outline = nil
+		}
+	}
+	t.sift(false)
 	ranks, err := t.Reader.Ranks(ctx, t.Ranker)
 	if err != nil {
 		return err
@@ -101,30 +117,57 @@ func (t *Tally) lookBeyond(ctx context.Context) error {
 
 // find leaves in the chunk only the records of this slice, and looks up their keys.
 func (t *Tally) find(keyless bool) {
-	t.found = gather.Zeroed(t.found, len(t.Reader.Keys))
-	t.keys.Find(t.Reader.Keys, t.found)
-	t.found = gather.Sift(&t.Reader.Chunk, t.found, keyless)
+	t.numbers = gather.Zeroed(t.numbers, len(t.Reader.Keys))
+	t.keys.Find(t.Reader.Keys, t.numbers)
+	t.sift(keyless)
 }
 
-// Scan reads the current slice's records into the reader's chunk, sets their Outranked,
+func (t *Tally) sift(keyless bool) {
+	t.numbers = gather.Sift(&t.Reader.Chunk, t.numbers, keyless)
+	t.found = t.keys.Values(t.found[:0], t.numbers)
+}
+
+// Scan puts the current slice's records into the reader's chunk, sets their Outranked,
 // and calls each with their keys. A record with no key comes in the first slice, with nil.
 // After the first Scan of a slice, Outranked only tells losers from winners.
-func (t *Tally) Scan(ctx context.Context, needs sdk.Fields, each func([]*Key) error) error {
-	return t.Reader.Scan(ctx, t.From, t.Below, needs, func() error {
-		t.find(t.keys.First())
-		for i, k := range t.found {
-			if k == nil {
-				continue
-			}
-			k.unseen--
-			switch r := &t.Reader.Records[i]; {
-			case r.Offset == k.winner:
-			case t.Ranker == nil:
-				r.Outranked = max(k.unseen, 1)
-			default:
-				r.Outranked = 1
+func (t *Tally) Scan(ctx context.Context, each func([]*Key) error) error {
+	if t.outline == nil {
+		return t.Reader.Scan(ctx, t.From, t.Below, t.Needs, func() error {
+			t.find(t.keys.First())
+			return each(t.stand())
+		})
+	}
+	c := &t.Reader.Chunk
+	for _, chunk := range t.outline.chunks {
+		c.Records, t.numbers = recall(chunk, c.Records[:0], t.numbers[:0])
+		c.Keys = gather.Zeroed(c.Keys, len(c.Records))
+		for i, number := range t.numbers {
+			if number != 0 {
+				c.Keys[i] = []byte{} // No policy sees it, but nil would make the record keyless.
 			}
 		}
-		return each(t.found)
-	})
+		t.found = t.keys.Values(t.found[:0], t.numbers)
+		if err := cmp.Or(each(t.stand()), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stand sets Outranked in the chunk, and returns its keys.
+func (t *Tally) stand() []*Key {
+	for i, k := range t.found {
+		if k == nil {
+			continue
+		}
+		k.unseen--
+		switch r := &t.Reader.Records[i]; {
+		case r.Offset == k.winner:
+		case t.Ranker == nil:
+			r.Outranked = max(k.unseen, 1)
+		default:
+			r.Outranked = 1
+		}
+	}
+	return t.found
 }

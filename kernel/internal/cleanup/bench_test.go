@@ -27,7 +27,7 @@ func BenchmarkCompact(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	live, err := config.NewLive(config.FromMap(map[string]string{"log.cleanup.policy": "compact"}), config.Options{Keys: cleanup.Keys})
+	live, err := config.NewLive(config.FromMap(map[string]string{"log.cleanup.policy": "compact"}), config.Options{Keys: cleanup.Keys, Plugins: policies})
 	check(err)
 	for range b.N {
 		b.StopTimer()

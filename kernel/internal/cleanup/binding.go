@@ -102,9 +102,7 @@ func (b *binding) add(p policy) error {
 	b.table = b.table || c.Needs&sdk.NeedStanding != 0 || c.Rank != nil
 	b.overrides = b.overrides || c.OverridesHolds
 	b.ages = b.ages || c.Needs&sdk.NeedStanding == 0 && c.Rank == nil && !c.OverridesHolds
-	if b.needs |= c.Needs; p.Name != compactPolicy {
-		b.custom, b.needs = true, b.needs|sdk.NeedValue // The old value tells a replacement from a repeat.
-	}
+	b.needs, b.custom = b.needs|c.Needs, b.custom || p.Name != compactPolicy
 	if c.Rank != nil {
 		if b.ranker != nil {
 			return fmt.Errorf("%s and %s both rank a key's versions, and a topic can have only one such policy", b.ranker.Name, p.Name)

@@ -382,7 +382,27 @@ func TestCleanerThreadsBoundPasses(t *testing.T) {
 	}, slow)
 }
 
-// throttled starts a pass that takes five minutes.
+func TestPolicyThatReplacesUnseenValuesChangesEachOnlyOnce(t *testing.T) {
+	blanker := sdk.Plugin{Name: "blanker", Compaction: &sdk.Compaction{Needs: sdk.NeedStanding, Decide: each(func(b sdk.Batch, r *sdk.Record) sdk.Fate {
+		if r.Outranked > 0 {
+			return sdk.Fate{Edit: sdk.Replace, Value: []byte("old"), Revisit: b.Now + time.Minute.Milliseconds()}
+		}
+		return sdk.Fate{}
+	})}}
+	inRig(t, func(r *rig) {
+		log := r.topic("t", "cleanup.policy=blanker")
+		r.write(log, "a=1 b=old a=2 b=3 |")
+		r.start()
+		r.wait(10 * time.Minute)
+		r.want(log, "a=old b=old a=2 b=3")
+		logged := r.logged.String()
+		if passes, idle := strings.Count(logged, "compacted a log"), strings.Count(logged, " read_bytes=0 "); passes < 3 || idle != passes-1 {
+			r.Errorf("%d of %d passes rewrote nothing, want all but the first", idle, passes)
+		}
+	}, blanker)
+}
+
+// throttled starts a pass that takes three and a half minutes.
 func (r *rig) throttled() (log *storage.Log, all string) {
 	r.set(broker, "log.cleaner.io.max.bytes.per.second=1000")
 	log, all = r.topic("t", "cleanup.policy=compact"), strings.Repeat("a="+strings.Repeat("v", 1000)+" ", 100)+"a=last"
@@ -396,7 +416,7 @@ func (r *rig) throttled() (log *storage.Log, all string) {
 func TestThroughputBoundsAPassThatIsRunning(t *testing.T) {
 	inRig(t, func(r *rig) {
 		log, all := r.throttled()
-		r.wait(3 * time.Minute)
+		r.wait(2 * time.Minute)
 		r.want(log, all)
 		r.set(broker, "log.cleaner.io.max.bytes.per.second=1e9")
 		r.want(log, "a=last")

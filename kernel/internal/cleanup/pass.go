@@ -37,7 +37,7 @@ type pass struct {
 
 // newPass works out what a pass would cover. It reads no record.
 func (e *Engine) newPass(f *finding) *pass {
-	p := &pass{finding: f, engine: e, offsets: f.Log.Offsets(), held: f.hold, left: tracks.Leftovers{Due: facts.Never}}
+	p := &pass{finding: f, engine: e, offsets: f.Log.Offsets(), held: f.hold}
 	p.Scope = tracks.Scope{Now: e.Now().UnixMilli(), Start: max(p.offsets.Start, f.pretendStart), Cleaned: f.Log.CleanedBelow()}
 	lag := minLag.Get(f.values).Milliseconds()
 	var dirty int64

@@ -3,32 +3,45 @@ package cleanup
 import (
 	"bytes"
 	"context"
+	"errors"
 
 	"github.com/klamm/klamm/internal/cleaning/edits"
+	"github.com/klamm/klamm/internal/cleaning/facts"
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/internal/cleaning/tally"
+	"github.com/klamm/klamm/internal/cleaning/tracks"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/storage"
 )
 
-// plan asks the policies about every record of the pass. It changes nothing.
-func (p *pass) plan(ctx context.Context) (err error) {
+var errNeedsValues = errors.New("only the old value tells a replacement from a repeat")
+
+// plan asks the policies about every record of the pass. It changes nothing. Few policies replace a value
+// without reading it, so values are gathered for them only once that has happened.
+func (p *pass) plan(ctx context.Context) error {
+	if err := p.planWith(ctx, p.needs); !errors.Is(err, errNeedsValues) {
+		return err
+	}
+	return p.planWith(ctx, p.needs|sdk.NeedValue)
+}
+
+func (p *pass) planWith(ctx context.Context, needs sdk.Fields) (err error) {
 	broker := p.engine.Config.Current().Broker()
 	budget := int(dedupeBytes.Get(broker) / int64(max(cleanerThreads.Get(broker), 1)))
-	p.edits = edits.New(budget/4, int64(p.Start))
+	p.edits, p.left = edits.New(budget/4, int64(p.Start)), tracks.Leftovers{Due: facts.Never}
 	if p.reader, err = gather.NewReader(p.Log, p.offsets, &p.engine.rate, &p.worked); err != nil {
 		return err
 	}
 	if !p.table {
-		return p.reader.Scan(ctx, p.Start, p.Below, p.needs, func() error { return p.decide(ctx, nil) })
+		return p.reader.Scan(ctx, p.Start, p.Below, needs, func() error { return p.decide(ctx, nil) })
 	}
-	t := tally.Tally{Reader: p.reader, From: p.Start, Below: p.Below, Stable: p.offsets.LastStable, Ranker: p.question(p.ranker)}
+	t := tally.Tally{Reader: p.reader, From: p.Start, Below: p.Below, Stable: p.offsets.LastStable, Ranker: p.question(p.ranker), Needs: needs}
 	err = t.Slices(ctx, budget-budget/4, func() error {
 		p.doomed = false
-		if err := t.Scan(ctx, p.needs, func(keys []*tally.Key) error { return p.decide(ctx, keys) }); err != nil || !p.doomed {
+		if err := t.Scan(ctx, func(keys []*tally.Key) error { return p.decide(ctx, keys) }); err != nil || !p.doomed {
 			return err
 		}
-		return t.Scan(ctx, 0, p.sweep)
+		return t.Scan(ctx, p.sweep)
 	})
 	if err == nil && p.custom && p.Log.Offsets().Start > p.Start {
 		// Versions that were counted went before they were decided, so Outranked may have been too high.
@@ -77,7 +90,9 @@ func (p *pass) decide(ctx context.Context, keys []*tally.Key) error {
 			if p.edits.Replace(r.Offset, nil) {
 				p.keepTombstone(r, 0) // Its batch's horizon was for other tombstones.
 			}
-		case a.edit == sdk.Replace && (!p.custom || !bytes.Equal(a.value, p.reader.Values[i])):
+		case a.edit == sdk.Replace && len(p.reader.Values) == 0:
+			return errNeedsValues
+		case a.edit == sdk.Replace && !bytes.Equal(a.value, p.reader.Values[i]):
 			p.edits.Replace(r.Offset, append([]byte{}, a.value...))
 		}
 	}
