@@ -28,13 +28,19 @@ func (b *Broker) clean(ctx context.Context) error {
 	return b.cleanup.Run(ctx)
 }
 
-func (b *Broker) cleanable() (replicas []cleanup.Replica) {
-	image, self := b.image.Load(), b.self().ID
-	b.replicas.Visit(func(log *storage.Log, leads bool) {
-		// A replica that the image lacks belongs to a topic that is coming or going, whose config may not be in force.
-		if p := image.Partition(log.ID()); p != nil {
-			replicas = append(replicas, cleanup.Replica{Log: log, Leader: leads, InSync: p.InSync(self), FullISR: len(p.ISR) == len(p.Replicas)})
+// cleanable goes by the image. A replica that it lacks belongs to a topic that is coming or going, whose config may not be in force.
+func (b *Broker) cleanable(wanted func(topic string) bool) (replicas []cleanup.Replica) {
+	self := b.self().ID
+	for _, t := range b.image.Load().Topics() {
+		if !wanted(t.Name) {
+			continue
 		}
-	})
+		for i := range t.Partitions {
+			if log, leads := b.replicas.Log(storage.TopicPartition{Topic: t.Name, Partition: int32(i)}); log != nil {
+				p := &t.Partitions[i]
+				replicas = append(replicas, cleanup.Replica{Log: log, Leader: leads, InSync: p.InSync(self), FullISR: len(p.ISR) == len(p.Replicas)})
+			}
+		}
+	}
 	return replicas
 }

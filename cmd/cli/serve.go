@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
+	"github.com/klamm/klamm/internal/capacity"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/kernel/config"
 )
@@ -81,7 +83,12 @@ data in ./klamm-data.`,
 			return err
 		}
 		room.enforce(broker.Host().Logger(), sources.Defaults, static)
-		return broker.Run(cmd.Context())
+		ctx, stop := context.WithCancel(cmd.Context())
+		var trimming sync.WaitGroup
+		defer trimming.Wait()
+		defer stop()
+		trimming.Go(func() { capacity.Trim(ctx) })
+		return broker.Run(ctx)
 	}
 	return cmd
 }

@@ -1,4 +1,4 @@
-// Package capacity finds how much memory and how many open files the process may have.
+// Package capacity finds how much memory and how many open files the process may have, and gives back memory that it no longer needs.
 package capacity
 
 import (

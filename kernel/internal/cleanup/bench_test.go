@@ -50,7 +50,9 @@ func BenchmarkCompact(b *testing.B) {
 		b.SetBytes(before)
 		engine := cleanup.New(cleanup.Options{
 			Config: live, Dirs: store.Dirs, Logger: slog.New(slog.DiscardHandler),
-			Replicas: func() []cleanup.Replica { return []cleanup.Replica{{Log: log, Leader: true, FullISR: true}} },
+			Replicas: func(func(string) bool) []cleanup.Replica {
+				return []cleanup.Replica{{Log: log, Leader: true, FullISR: true}}
+			},
 		})
 
 		b.StartTimer()

@@ -25,12 +25,9 @@ type cleaner struct {
 // dispatch starts a pass on each log that needs one, dirtiest first.
 func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 	var candidates []*pass
-	present := map[*storage.Log]bool{}
-	for _, f := range c.findings() {
-		if present[f.Log] = true; len(f.compaction) == 0 || f.err != nil || !c.cleanerOn() {
-			continue
-		}
-		if t := c.tracks.Of(f.Log); t.TryTake() {
+	compacts := func(b *binding) bool { return len(b.compaction) > 0 && b.err == nil && c.cleanerOn() }
+	for _, f := range c.findings(func(topic string) bool { return compacts(c.bind(topic)) }) {
+		if t := c.tracks.Of(f.Log); compacts(f.binding) && t.TryTake() { // The config may have changed in between.
 			c.prepare(ctx, f, &t.Schedule, false)
 			if p := c.newPass(f); t.Schedule.Wants(p.Scope, p.FullISR) {
 				candidates = append(candidates, p)
@@ -38,7 +35,6 @@ func (c *cleaner) dispatch(ctx context.Context, work *sync.WaitGroup) {
 			t.Release()
 		}
 	}
-	c.tracks.Keep(present)
 	slices.SortStableFunc(candidates, func(a, b *pass) int { return cmp.Compare(b.dirtyRatio, a.dirtyRatio) })
 	for _, next := range candidates {
 		if c.compactors.Acquire(ctx) != nil {
@@ -69,7 +65,7 @@ func (c *cleaner) withHolds(ctx context.Context, candidate *finding) *finding {
 	// A survey covers every log, so passes that start within a second share one.
 	if time.Since(c.surveyed) > time.Second {
 		c.held = map[*storage.Log]*finding{}
-		for _, f := range c.survey(ctx, c.findings()) {
+		for _, f := range c.survey(ctx, c.findings(everyTopic)) {
 			if c.held[f.Log] = f; f.failed != nil && ctx.Err() == nil {
 				c.health.Report(f.tp.Topic, health.Survey, health.Outcome{Signature: f.signature, Err: f.failed})
 			}

@@ -38,7 +38,7 @@ type Guard func(ctx context.Context, tp storage.TopicPartition, before storage.O
 // Options are what an Engine needs. Those from Guard on may be nil.
 type Options struct {
 	Config   *config.Live
-	Replicas func() []Replica
+	Replicas func(wanted func(topic string) bool) []Replica
 	Dirs     func() []storage.Dir
 	// Guard returns nil for a topic that has none.
 	Guard func(topic string) Guard

@@ -17,7 +17,7 @@ const surveyLife = 10 * time.Second
 
 // surveyTopic returns the findings of the order's topic.
 func (e *Engine) surveyTopic(ctx context.Context, o facts.Order) []*finding {
-	b, findings := e.bind(o.Topic), e.findings()
+	b, findings := e.bind(o.Topic), e.findings(everyTopic)
 	if o.Pretend != nil {
 		b = e.resolve(o.Pretend)
 	}

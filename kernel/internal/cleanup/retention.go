@@ -38,8 +38,10 @@ type finding struct {
 }
 
 // findings returns a blank one for each replica.
-func (e *Engine) findings() (findings []*finding) {
-	for _, r := range e.Replicas() {
+func everyTopic(string) bool { return true }
+
+func (e *Engine) findings(wanted func(topic string) bool) (findings []*finding) {
+	for _, r := range e.Replicas(wanted) {
 		findings = append(findings, &finding{Replica: r, binding: e.bind(r.Log.ID().Topic), tp: r.Log.ID(), hold: noHold})
 	}
 	return findings
@@ -51,7 +53,12 @@ func (e *Engine) retain(ctx context.Context) {
 		defer e.cleanerBell.Ring()
 	}
 	defer e.checks.Add(1)
-	findings, outcomes := e.survey(ctx, e.findings()), map[storage.TopicPartition]health.Outcome{}
+	findings, present := e.findings(everyTopic), map[*storage.Log]bool{}
+	for _, f := range findings {
+		present[f.Log] = true
+	}
+	e.tracks.Keep(present)
+	findings, outcomes := e.survey(ctx, findings), map[storage.TopicPartition]health.Outcome{}
 	e.checked.Store(e.Now().UnixMilli())
 	e.probe(ctx, findings)
 	for _, f := range findings {
@@ -108,7 +115,7 @@ func (e *Engine) survey(ctx context.Context, findings []*finding) []*finding {
 			survey.Add(p.Plugin, f.Log, f.shown, e.health.Err(f.tp.Topic, f.signature) != nil, func(c sdk.Cut, err error) { f.take(p.Name, c, err) })
 		}
 	}
-	for _, r := range e.Replicas() {
+	for _, r := range e.Replicas(everyTopic) {
 		survey.LogBytes[r.Log.Dir()] += r.Log.Size()
 	}
 	survey.Run(ctx, e.Now().UnixMilli(), e.Dirs())

@@ -61,8 +61,11 @@ func inRig(t *testing.T, test func(*rig), plugins ...sdk.Plugin) {
 		r.options = cleanup.Options{
 			Config: live, Logger: logger,
 			Dirs: func() []storage.Dir { return r.store.Dirs() },
-			Replicas: func() (replicas []cleanup.Replica) {
+			Replicas: func(wanted func(string) bool) (replicas []cleanup.Replica) {
 				for _, log := range r.store.Logs() {
+					if !wanted(log.ID().Topic) {
+						continue
+					}
 					replicas = append(replicas, cleanup.Replica{Log: log, Leader: !r.follower.Load(), InSync: !r.shortISR.Load(), FullISR: !r.shortISR.Load()})
 				}
 				return replicas

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -66,7 +67,7 @@ func (t *term) run(ctx context.Context) error {
 				close(r.done)
 			}
 		}
-		answered = answered[:0]
+		answered = slices.Delete(answered, 0, len(answered)) // That also lets go of their deliveries.
 
 		select {
 		case r := <-t.requests:

@@ -156,6 +156,9 @@ func (l *leadership) endJoin() {
 
 // dropLaggards proposes an ISR without the followers that have been behind for longer than maxLag.
 func (l *leadership) dropLaggards(maxLag time.Duration) {
+	if len(l.followers) == 0 {
+		return
+	}
 	end := l.log.Offsets().End
 	isr := slices.DeleteFunc(slices.Clone(l.state.ISR), func(id metadata.BrokerID) bool {
 		f := l.follower(id)

@@ -155,16 +155,15 @@ func (s *Set) Dirs() []partition.Dir {
 	return dirs
 }
 
-// Visit calls f for each replica whose log is usable.
-func (s *Set) Visit(f func(log *storage.Log, leads bool)) {
-	for _, r := range s.all() {
-		r.mu.Lock()
-		leads := r.lead != nil
-		r.mu.Unlock()
-		if r.log.Err() == nil {
-			f(r.log, leads)
-		}
+// Log returns a replica's log, or nil if there is none that is usable.
+func (s *Set) Log(tp storage.TopicPartition) (log *storage.Log, leads bool) {
+	r := s.replica(tp)
+	if r == nil || r.log.Err() != nil {
+		return nil, false
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log, r.lead != nil
 }
 
 // StartMoved tells a partition's readers that retention has moved its log start.
