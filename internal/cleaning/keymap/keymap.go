@@ -10,16 +10,16 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"reflect"
+
+	"github.com/klamm/klamm/internal/cleaning/offheap"
 )
 
 const (
-	hashSpace      = 1 << 32
-	entriesPerPage = 128
-	keyPageBytes   = 8 << 10
-	smallestTable  = 256
-	slotBytes      = 8
-	shortKeyBytes  = 28  // With a value of 32 bytes, an entry is one cache line.
-	groupSize      = 256 // What warm touches for so many keys stays in the nearest caches.
+	hashSpace     = 1 << 32
+	smallestTable = 256
+	slotBytes     = 8
+	shortKeyBytes = 28  // With a value of 32 bytes, an entry is one cache line.
+	groupSize     = 256 // What warm touches for so many keys stays in the nearest caches.
 	// MinBudget is the least memory that a Map works with.
 	MinBudget = 32 << 10
 )
@@ -27,19 +27,18 @@ const (
 // A Number stands for a key until its map is emptied. Zero stands for none.
 type Number uint32
 
-// A Map starts empty and grows as it is filled. V should hold no pointers, so
-// that the garbage collector has nothing to scan.
+// A Map starts empty and grows as it is filled. V must hold no pointers.
 type Map[V any] struct {
 	seed         maphash.Seed
 	budget, used int
+	entryBytes   int
 	// The slice is the keys whose hash has its upper half in [from, from+width).
 	from, width uint64
 
 	// A slot holds the lower half of a key's hash, then its number.
 	slots   []uint64
-	entries [][]entry[V] // Not pointers to arrays, whose nil checks would each miss the cache.
-	count   Number
-	keys    [][]byte
+	entries offheap.Slice[entry[V]]
+	keys    offheap.Slice[byte]
 
 	hashes [groupSize]uint64
 	warmth uint64 // Keeps the compiler from dropping the loads in warm.
@@ -48,20 +47,27 @@ type Map[V any] struct {
 type entry[V any] struct {
 	value V
 	size  uint32
-	// short is the key itself if it fits, and else its page and its place there.
+	// short is the key itself if it fits, and else its place in keys.
 	short [shortKeyBytes]byte
 }
 
-// New returns a map whose slice is all keys.
+// New returns a map whose slice is all keys. It must be freed.
 func New[V any](budgetBytes int) *Map[V] {
-	m := &Map[V]{seed: maphash.MakeSeed(), budget: max(budgetBytes, MinBudget), width: hashSpace}
+	m := &Map[V]{seed: maphash.MakeSeed(), budget: max(budgetBytes, MinBudget), entryBytes: int(reflect.TypeFor[entry[V]]().Size()), width: hashSpace}
 	m.clear()
 	return m
 }
 
 func (m *Map[V]) clear() {
-	m.slots, m.entries, m.keys, m.count = make([]uint64, smallestTable), nil, nil, 0
-	m.used = smallestTable * slotBytes
+	m.slots, m.used = make([]uint64, smallestTable), smallestTable*slotBytes
+	m.entries.Reserve(m.budget)
+	m.keys.Reserve(m.budget)
+}
+
+// Free ends the map's use.
+func (m *Map[V]) Free() {
+	m.entries.Free()
+	m.keys.Free()
 }
 
 // First reports whether this is the first slice.
@@ -76,7 +82,7 @@ func (m *Map[V]) Narrow() {
 // Next empties the map and moves on to the next slice, if there is one.
 func (m *Map[V]) Next() bool {
 	m.from += m.width
-	if m.used < m.budget/4 || m.count <= 1 {
+	if m.used < m.budget/4 || len(m.entries.Items) <= 1 {
 		m.width *= 2 // A few huge keys must not leave all later slices narrow.
 	}
 	m.clear()
@@ -93,7 +99,7 @@ func (m *Map[V]) Add(keys [][]byte, numbers []Number) bool { return m.lookup(key
 // Find sets numbers[i] to the number of keys[i], or to zero if that key is nil or not in the map.
 func (m *Map[V]) Find(keys [][]byte, numbers []Number) { m.lookup(keys, numbers, false) }
 
-// Values appends the value of each number, or nil for zero. The pointers are valid until the map is emptied.
+// Values appends the value of each number, or nil for zero. The pointers are valid until the map changes.
 func (m *Map[V]) Values(values []*V, numbers []Number) []*V {
 	var sum uint32
 	for _, number := range numbers { // As in warm, a loop of loads alone lets the cache misses overlap.
@@ -166,16 +172,13 @@ func (m *Map[V]) warm(keys [][]byte) {
 	m.warmth = sum
 }
 
-func (m *Map[V]) entry(number Number) *entry[V] {
-	return &m.entries[(number-1)/entriesPerPage][(number-1)%entriesPerPage]
-}
+func (m *Map[V]) entry(number Number) *entry[V] { return &m.entries.Items[number-1] }
 
 func (m *Map[V]) key(e *entry[V]) []byte {
 	if e.size <= shortKeyBytes {
 		return e.short[:e.size]
 	}
-	page, at := binary.NativeEndian.Uint32(e.short[:]), binary.NativeEndian.Uint32(e.short[4:])
-	return m.keys[page][at : at+e.size]
+	return m.keys.Items[binary.NativeEndian.Uint64(e.short[:]):][:e.size]
 }
 
 func (m *Map[V]) find(key []byte, hash uint32) Number {
@@ -190,48 +193,40 @@ func (m *Map[V]) find(key []byte, hash uint32) Number {
 
 // insert returns zero if the key doesn't fit. One key always does.
 func (m *Map[V]) insert(key []byte, hash uint32) Number {
-	var table, entryPage, keyPage int
-	if int(m.count) >= len(m.slots)/8*5 {
-		table = len(m.slots) * slotBytes
+	e, count, used := entry[V]{size: uint32(len(key))}, len(m.entries.Items), m.used+m.entryBytes
+	crowded := count >= len(m.slots)/8*5
+	if crowded {
+		used += len(m.slots) * slotBytes
 	}
-	if m.count%entriesPerPage == 0 {
-		entryPage = int(reflect.TypeFor[[entriesPerPage]entry[V]]().Size())
+	if len(key) > shortKeyBytes {
+		used += len(key)
 	}
-	if last := len(m.keys) - 1; len(key) > shortKeyBytes && (last < 0 || len(key) > cap(m.keys[last])-len(m.keys[last])) {
-		keyPage = max(len(key), keyPageBytes)
-	}
-	used := m.used + table + entryPage + keyPage
-	if (used > m.budget || m.count == 1<<30) && m.count > 0 && m.width > 1 {
+	if (used > m.budget || count == 1<<30) && count > 0 && m.width > 1 {
 		return 0
 	}
-	m.used = used
-	if table > 0 {
-		old := m.slots
-		m.slots = make([]uint64, 2*len(old))
-		for _, slot := range old {
-			if slot != 0 {
-				m.place(slot)
-			}
-		}
+	if m.used = used; crowded {
+		m.spread()
 	}
-	if entryPage > 0 {
-		m.entries = append(m.entries, make([]entry[V], entriesPerPage))
-	}
-	if keyPage > 0 {
-		m.keys = append(m.keys, make([]byte, 0, keyPage))
-	}
-	m.count++
-	e := m.entry(m.count)
-	if e.size = uint32(len(key)); len(key) <= shortKeyBytes {
+	if len(key) <= shortKeyBytes {
 		copy(e.short[:], key)
 	} else {
-		page := len(m.keys) - 1
-		binary.NativeEndian.PutUint32(e.short[:], uint32(page))
-		binary.NativeEndian.PutUint32(e.short[4:], uint32(len(m.keys[page])))
-		m.keys[page] = append(m.keys[page], key...)
+		binary.NativeEndian.PutUint64(e.short[:], uint64(len(m.keys.Items)))
+		m.keys.Items = append(m.keys.Items, key...)
 	}
-	m.place(uint64(hash)<<32 | uint64(m.count))
-	return m.count
+	m.entries.Items = append(m.entries.Items, e)
+	m.place(uint64(hash)<<32 | uint64(count+1))
+	return Number(count + 1)
+}
+
+// spread doubles the table.
+func (m *Map[V]) spread() {
+	old := m.slots
+	m.slots = make([]uint64, 2*len(old))
+	for _, slot := range old {
+		if slot != 0 {
+			m.place(slot)
+		}
+	}
 }
 
 func (m *Map[V]) place(slot uint64) {

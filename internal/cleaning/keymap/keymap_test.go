@@ -39,6 +39,7 @@ func TestEveryKeyIsCountedInExactlyOneSlice(t *testing.T) {
 				}
 			}
 		}
+		m.Free()
 		for i, key := range keys {
 			if (key == nil) != (seen[i] == 0) || key != nil && seen[i] != versions {
 				t.Fatalf("key %.20q was counted %d times", key, seen[i])
@@ -51,13 +52,14 @@ func TestEveryKeyIsCountedInExactlyOneSlice(t *testing.T) {
 }
 
 func TestKeysWithOneHashStayApart(t *testing.T) {
-	m := New[string](0)
-	for _, key := range []string{"a", "b", "ab", ""} {
-		m.entry(m.insert([]byte(key), 7)).value = "of " + key
+	m := New[int](0)
+	defer m.Free()
+	for i, key := range []string{"a", "b", "ab", ""} {
+		m.entry(m.insert([]byte(key), 7)).value = i
 	}
-	for _, key := range []string{"a", "b", "ab", ""} {
-		if got := m.entry(m.find([]byte(key), 7)).value; got != "of "+key {
-			t.Errorf("key %q has the value %q", key, got)
+	for i, key := range []string{"a", "b", "ab", ""} {
+		if got := m.entry(m.find([]byte(key), 7)).value; got != i {
+			t.Errorf("key %q has the value %d", key, got)
 		}
 	}
 	if m.find([]byte("c"), 7) != 0 {
@@ -67,6 +69,7 @@ func TestKeysWithOneHashStayApart(t *testing.T) {
 
 func TestOneKeyFitsWhateverItsSize(t *testing.T) {
 	m, huge := New[int](0), make([]byte, 10*MinBudget)
+	defer m.Free()
 	if !m.Add([][]byte{huge}, make([]Number, 1)) || m.Add([][]byte{[]byte("more")}, make([]Number, 1)) {
 		t.Error("want room for the huge key and no other")
 	}

@@ -1,11 +1,11 @@
 package tally
 
 import (
-	"bytes"
 	"encoding/binary"
 
 	"github.com/klamm/klamm/internal/cleaning/gather"
 	"github.com/klamm/klamm/internal/cleaning/keymap"
+	"github.com/klamm/klamm/internal/cleaning/offheap"
 )
 
 // An outline remembers records without their keys, values and headers, in three to eight bytes each.
@@ -13,9 +13,21 @@ import (
 //
 // A record is a varint of its key's number and flags, and then a varint for each flag that says how it differs from the one before.
 type outline struct {
+	bytes offheap.Slice[byte]
+	// chunks are parts of bytes. They are all of the slice's records only while whole is set.
 	chunks [][]byte
-	bytes  int
-	buf    []byte
+	whole  bool
+}
+
+// begin empties the outline. It must be freed.
+func (o *outline) begin(budgetBytes int) {
+	o.bytes.Reserve(budgetBytes)
+	o.chunks, o.whole = nil, true
+}
+
+func (o *outline) free() {
+	o.bytes.Free()
+	o.chunks, o.whole = nil, false
 }
 
 const (
@@ -27,7 +39,7 @@ const (
 
 // add remembers one chunk.
 func (o *outline) add(records []gather.Record, numbers []keymap.Number) {
-	b, last := o.buf[:0], &gather.Record{}
+	b, last := o.bytes.Items, &gather.Record{}
 	for i := range records {
 		r, head := &records[i], uint64(numbers[i])<<flagBits
 		if r.Tombstone {
@@ -47,8 +59,7 @@ func (o *outline) add(records []gather.Record, numbers []keymap.Number) {
 		}
 		last = r
 	}
-	chunk := bytes.Clone(b)
-	o.chunks, o.bytes, o.buf = append(o.chunks, chunk), o.bytes+cap(chunk), b
+	o.chunks, o.bytes.Items = append(o.chunks, b[len(o.bytes.Items):]), b
 }
 
 // recall appends what add was given for a chunk.

@@ -36,7 +36,7 @@ type Tally struct {
 
 	budget  int
 	keys    *keymap.Map[Key]
-	outline *outline // Of the current slice, or nil if Scan has to read the log.
+	outline outline // Unless it is whole, Scan has to read the log.
 	// These are parallel to the reader's chunk.
 	numbers []keymap.Number
 	found   []*Key
@@ -45,9 +45,11 @@ type Tally struct {
 var errFull = errors.New("the key map is full")
 
 // Slices splits the keys into slices that fit the budget. For one after the other,
-// it finds the winners and then calls each, which may Scan.
+// it finds the winners and then calls each, which may Scan. No [Key] may be used after that call.
 func (t *Tally) Slices(ctx context.Context, budgetBytes int, each func() error) error {
 	t.budget, t.keys = budgetBytes, keymap.New[Key](budgetBytes)
+	defer t.keys.Free()
+	defer t.outline.free()
 	for more := true; more; more = t.keys.Next() {
 		if err := t.countSlice(ctx); err != nil {
 			return err
@@ -66,7 +68,7 @@ func (t *Tally) countSlice(ctx context.Context) error {
 	}
 	for {
 		if t.Needs&^sdk.NeedStanding == 0 {
-			t.outline = new(outline)
+			t.outline.begin(t.budget)
 		}
 		switch err := t.Reader.Scan(ctx, t.From, t.Below, needs, func() error { return t.count(ctx) }); {
 		case errors.Is(err, errFull):
@@ -83,10 +85,10 @@ func (t *Tally) count(ctx context.Context) error {
 	if t.numbers = gather.Zeroed(t.numbers, len(t.Reader.Keys)); !t.keys.Add(t.Reader.Keys, t.numbers) {
 		return errFull
 	}
-	if t.outline != nil {
+	if t.outline.whole {
 		t.numbers = gather.Sift(&t.Reader.Chunk, t.numbers, t.keys.First())
-		if t.outline.add(t.Reader.Records, t.numbers); t.outline.bytes+t.keys.Bytes() > t.budget {
-			t.outline = nil
+		if t.outline.add(t.Reader.Records, t.numbers); len(t.outline.bytes.Items)+t.keys.Bytes() > t.budget {
+			t.outline.free()
 		}
 	}
 	t.sift(false)
@@ -131,7 +133,7 @@ func (t *Tally) sift(keyless bool) {
 // and calls each with their keys. A record with no key comes in the first slice, with nil.
 // After the first Scan of a slice, Outranked only tells losers from winners.
 func (t *Tally) Scan(ctx context.Context, each func([]*Key) error) error {
-	if t.outline == nil {
+	if !t.outline.whole {
 		return t.Reader.Scan(ctx, t.From, t.Below, t.Needs, func() error {
 			t.find(t.keys.First())
 			return each(t.stand())
