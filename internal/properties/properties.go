@@ -6,13 +6,13 @@
 package properties
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/klamm/klamm/internal/bom"
 )
 
 // blanks are the characters that Java skips around a key.
@@ -37,7 +37,7 @@ func (e *SyntaxError) Error() string {
 // Parse returns the entries in the order of the file. A key may occur more than once.
 func Parse(data []byte) ([]Entry, error) {
 	var entries []Entry
-	lines := splitLines(withoutBOM(data))
+	lines := splitLines(string(bom.Strip(data)))
 	for i := 0; i < len(lines); i++ {
 		first, text := i+1, strings.TrimLeft(lines[i], blanks)
 		if text == "" || text[0] == '#' || text[0] == '!' || text == `\` {
@@ -75,24 +75,6 @@ func ParseMap(data []byte) (map[string]string, error) {
 		values[e.Key] = e.Value
 	}
 	return values, nil
-}
-
-// withoutBOM drops a byte order mark, and recodes the UTF-16 that Windows tools write.
-func withoutBOM(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return string(data)
-	}
-	units := make([]uint16, len(data)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(data[2+2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 func splitLines(text string) []string {

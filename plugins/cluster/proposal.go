@@ -6,6 +6,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/plugins/cluster/internal/plan"
 	"github.com/klamm/klamm/storage"
 )
@@ -83,7 +84,7 @@ func (p proposal) print(out io.Writer, executing bool) {
 	}
 	fmt.Fprintln(w)
 	if len(p.Moves) > 0 {
-		fmt.Fprintf(w, "The plan changes %s and copies %s (%s).\n", count(len(p.Moves), "partition"), count(p.Copies, "replica"), size(p.Bytes))
+		fmt.Fprintf(w, "The plan changes %s and copies %s (%s).\n", count(len(p.Moves), "partition"), count(p.Copies, "replica"), human.Size(p.Bytes))
 	}
 	if len(p.Elections) > 0 {
 		fmt.Fprintf(w, "The preferred leader takes over again in %s.\n", count(len(p.Elections), "partition"))

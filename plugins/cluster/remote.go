@@ -199,13 +199,3 @@ func cell(text string) string {
 	quoted := strconv.QuoteToGraphic(text)
 	return cmp.Or(quoted[1:len(quoted)-1], "-")
 }
-
-func size(bytes int64) string {
-	value, unit := float64(bytes), "B"
-	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
-		if value >= 1024 {
-			value, unit = value/1024, next
-		}
-	}
-	return strings.TrimSuffix(strconv.FormatFloat(value, 'f', 1, 64), ".0") + " " + unit
-}

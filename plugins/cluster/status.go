@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"text/tabwriter"
+
+	"github.com/klamm/klamm/internal/human"
 )
 
 // maxRows bounds a table of partitions. JSON has them all.
@@ -129,7 +131,7 @@ func (st status) print(out io.Writer) {
 	fmt.Fprintf(w, "Cluster %s: %s, %s.\n\n", cell(st.ClusterID), count(st.Topics, "topic"), count(st.Partitions, "partition"))
 	fmt.Fprintln(w, "BROKER\tSTATE\tADDRESS\tRACK\tREPLICAS\tLEADERS\tPREFERRED\tSIZE")
 	for _, b := range st.Brokers {
-		state, bytes := "live", size(b.Bytes)
+		state, bytes := "live", human.Size(b.Bytes)
 		if !b.Live {
 			state, bytes = "down", "-"
 		} else if b.ID == st.Controller {

@@ -2,7 +2,6 @@ package tool
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +9,8 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode/utf16"
+
+	"github.com/klamm/klamm/internal/bom"
 )
 
 const maxFileBytes = 64 << 20
@@ -33,25 +33,7 @@ func (s *Session) ReadFile(flag string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
-	return asUTF8(data), nil
-}
-
-// asUTF8 obeys a byte order mark, which editors and shells on Windows write.
-func asUTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(data, []byte("\ufeff"))
-	}
-	units := make([]uint16, len(data)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(data[2+2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
+	return bom.Strip(data), nil
 }
 
 // ReadList reads one of the JSON files of Kafka's scripts: an object with a version, and a list under key.
