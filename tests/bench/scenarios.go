@@ -53,6 +53,7 @@ func suites() []suite {
 			{name: "latency", run: syncing(false, reachWaitingConsumer(small))},
 			{name: "compact", run: syncing(false, compact)},
 			{name: "memory", run: peakMemory},
+			{name: "perf-tools", run: syncing(false, confirmWithPerfTools), large: true},
 			{name: "commit", run: threeWays("Commit offsets, 100 groups", commitOffsets, goals{}, goals{})},
 			{name: "transact-1", run: threeWays("Transactions, 1 producer", transact(1), level, level)},
 			{name: "transact-32", run: threeWays("Transactions, 32 producers", transact(32), level, level)},
