@@ -162,7 +162,16 @@ func (n *nemesis) verify() {
 	n.check()
 	n.load.resume()
 	n.await("a preferred election", func() error {
-		_, err := n.load.admin.ElectLeaders(n.t.Context(), kadm.ElectPreferredReplica, nil)
+		if _, err := n.load.admin.ElectLeaders(n.t.Context(), kadm.ElectPreferredReplica, nil); err != nil {
+			return err
+		}
+		// The answer can come before the brokers have heard, and the next round takes its aim from their view.
+		v, err := n.agreedView(n.load.movable())
+		for _, name := range n.load.ledger {
+			if p := v.partitions[name]; err == nil && p.Leader != p.Replicas[0] {
+				err = fmt.Errorf("%v is led by broker %d of %v", name, p.Leader, p.Replicas)
+			}
+		}
 		return err
 	})
 	n.unchecked = false
