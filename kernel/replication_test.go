@@ -123,6 +123,25 @@ func TestTailThatDivergesBelowTheLeadersStartLeavesNoTrace(t *testing.T) {
 	})
 }
 
+func TestFollowerThatDivergedJoinsAnIdleLeaderWhoseStartHasMoved(t *testing.T) {
+	withCluster(t, 3, nil, func(t *testing.T, r rig) {
+		r.create(ids{2, 3}, nil)
+		r.produce(2, "a", "b")
+		r.Cut(3, 2, true)
+		_, err := r.leaderOn(2).Append(write("lost", false))
+		r.check(err)
+		r.Broker(2).Crash()
+		r.Cut(3, 2, false)
+		r.awaitState(3, 3)
+		_, err = r.leaderOn(3).DeleteRecords(t.Context(), 1)
+		r.check(err)
+		r.Broker(2).Start()
+		r.awaitState(3, 2, 3)
+		r.moveLeader(2)
+		r.wantLog(2, "b")
+	})
+}
+
 func TestDeleteRecordsReachesTheFollowersFirst(t *testing.T) {
 	withCluster(t, 2, nil, func(t *testing.T, r rig) {
 		r.create(ids{1, 2}, nil)

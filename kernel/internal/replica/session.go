@@ -145,7 +145,7 @@ func (s *session) gather(maxBytes int) (bytes int, urgent, throttled bool) {
 		throttled = c.read(maxBytes-bytes, bytes == 0) || throttled
 		bytes += c.news.Records.Len()
 		// DeleteRecords, and a follower's way into the ISR, wait for it to hear of the new log start.
-		startMoved := s.reader.Isolation == partition.Follower && c.news.LogStart > max(c.told.LogStart, c.LogStart)
+		startMoved := s.reader.Isolation == partition.Follower && c.news.LogStart > c.LogStart && c.hasNews()
 		urgent = urgent || c.news.Err != nil || c.news.Diverging != nil || startMoved
 		c.isActive = c.behind || c.hasNews()
 		return !c.isActive
@@ -153,9 +153,10 @@ func (s *session) gather(maxBytes int) (bytes int, urgent, throttled bool) {
 	return bytes, urgent, throttled
 }
 
+// hasNews counts the offsets in an answer of divergence as untold, since a follower passes over them.
 func (c *cursor) hasNews() bool {
 	n, t := &c.news, &c.told
-	return n.Records.Len() > 0 || n.Err != nil || n.Diverging != nil || t.Err != nil ||
+	return n.Records.Len() > 0 || n.Err != nil || n.Diverging != nil || t.Err != nil || t.Diverging != nil ||
 		n.HighWatermark != t.HighWatermark || n.LastStable != t.LastStable || n.LogStart != t.LogStart
 }
 
