@@ -165,6 +165,8 @@ func TestPartitionIsMovedAndClientsAreToldWhereTo(t *testing.T) {
 	}}})
 	want(t, "a change of the factor that wasn't allowed", refused.Topics[0].Partitions[0].ErrorCode, 38)
 	want(t, "asking another than the controller", ask[*kmsg.ListPartitionReassignmentsResponse](two, &kmsg.ListPartitionReassignmentsRequest{}).ErrorCode, 41)
+	misdirected := ask[*kmsg.ElectLeadersResponse](two, &kmsg.ElectLeadersRequest{Version: 2, TimeoutMillis: 60_000})
+	want(t, "the row that sends an election of all partitions to the controller", misdirected.Topics[0].Partitions[0].ErrorCode, 41)
 	moved, err := admin.AlterPartitionAssignments(ctx, kadm.AlterPartitionAssignmentsReq{"t": {0: {2, 1}}})
 	must(t, errors.Join(err, moved.Error()))
 	cluster.Await("the move", func(im *metadata.Image) bool { return len(im.Partition(tp).ISR) == 2 && !im.Partition(tp).Moving() })

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -27,6 +28,9 @@ func (s *service) electLeaders(c *api.Call, req *kmsg.ElectLeadersRequest, resp 
 			// Version 0 has no error code of its own.
 			results = map[storage.TopicPartition]error{}
 		}
+		if asked == nil && errors.Is(err, refusal.NotController) {
+			asked = s.everyPartition() // Kafka has a row for each, and franz-go looks nowhere else for this error.
+		}
 		for tp := range asked {
 			if _, ok := results[tp]; !ok {
 				results[tp] = err
@@ -42,6 +46,16 @@ func (s *service) electLeaders(c *api.Call, req *kmsg.ElectLeadersRequest, resp 
 			resp.Topics = append(resp.Topics, topic)
 		}
 	})
+}
+
+func (s *service) everyPartition() selection {
+	all := selection{}
+	for _, t := range s.host.Image().Topics() {
+		for i := range t.Partitions {
+			all[storage.TopicPartition{Topic: t.Name, Partition: int32(i)}] = true
+		}
+	}
+	return all
 }
 
 func (s *service) elect(ctx context.Context, c *api.Call, kind int8, asked selection) (map[storage.TopicPartition]error, error) {
