@@ -7,6 +7,7 @@ import (
 	"sort"
 	"strconv"
 
+	"github.com/klamm/klamm/storage/batch"
 	"github.com/klamm/klamm/storage/internal/checkpoint"
 )
 
@@ -86,6 +87,12 @@ func (l *Log) EpochAt(offset Offset) LeaderEpoch {
 		return older[len(older)-1].epoch
 	}
 	return NoEpoch
+}
+
+// begins reports whether an epoch begins in a batch.
+func (e epochs) begins(b batch.View) bool {
+	i := sort.Search(len(e), func(i int) bool { return e[i].start >= Offset(b.BaseOffset()) })
+	return i < len(e) && e[i].start <= Offset(b.LastOffset())
 }
 
 // EpochEnd answers as OffsetForLeaderEpoch does: with the newest known epoch that is no newer than the one asked for,

@@ -16,7 +16,7 @@ type RewriteOptions struct {
 	Below Offset
 	// Filter sees each batch that lies wholly below the bound, in order, and returns what is to stand in its place,
 	// or nil for nothing. That must have the same offsets, producer and leader epoch. If mustStay is set, the batch is
-	// a producer's or the round's last, and at least its header has to stay. Both views are used up by the next call.
+	// a producer's last, the round's last or a leader's first, and at least its header has to stay. Both views are used up by the next call.
 	Filter func(b batch.View, mustStay bool) (batch.View, error)
 	// Unchanged, unless nil, reports that Filter would keep all of a segment as it is. Such a segment is neither read
 	// nor written, unless it can be merged with a neighbour.
@@ -64,6 +64,7 @@ type round struct {
 	below       Offset
 	end         Offset // Where the round's last batch ends.
 	lastWrites  map[int64]lastWrite
+	epochs      epochs
 	stats       RewriteStats
 }
 
@@ -93,6 +94,7 @@ func (r *round) plan(below Offset) (sources []source, damage *Damage, err error)
 	}
 	r.below = min(below, l.Offsets().LastStable, l.active().base)
 	r.truncations, r.config, r.lastWrites = l.truncations.Load(), l.config, l.producers.lastWrites()
+	r.epochs = slices.Clone(l.epochs)
 	first, sealedEnd := l.segments[0].base, l.active().base
 	l.mu.Unlock()
 
@@ -241,7 +243,9 @@ func (r *round) decide(b, original batch.View) (batch.View, error) {
 
 func (r *round) mustStay(b batch.View) bool {
 	last := Offset(b.LastOffset())
-	if last+1 == r.end {
+	// A replica that is filled from this log learns from the batches where each epoch begins. If it took a later offset
+	// for that, then as a leader it would let a follower keep an older leader's uncommitted records up to there.
+	if last+1 == r.end || b.LeaderEpoch() > 0 && r.epochs.begins(b) {
 		return true
 	}
 	write, active := r.lastWrites[b.ProducerID()]

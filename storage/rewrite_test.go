@@ -41,6 +41,22 @@ func TestRewriteKeepsWhatProducersAndReadersNeed(t *testing.T) {
 	wantAll(t, "the leftovers", names(t, f.disk, logDir, ".cleaned"))
 }
 
+func TestReplicaFilledFromACompactedLogKnowsWhereEachEpochEnds(t *testing.T) {
+	leader, replica := newFixture(t, large), newFixture(t, large)
+	for _, epoch := range []storage.LeaderEpoch{1, 1, 1, 3, 3, 3, 4, 4} {
+		must(leader.Append(plain(2, 1), epoch))
+	}
+	leader.SetHighWatermark(everything)
+	check(t, leader.Roll())
+	must(leader.rewrite(dropAll))
+	leader.wantBatches(0, 0, 6, 12, 14)
+
+	check(t, replica.Replicate(must(read(leader.Log, 0, everything, 1<<20))))
+	for epoch := range storage.LeaderEpoch(5) {
+		want(t, "the end of an epoch", replica.EpochEnd(epoch), leader.EpochEnd(epoch))
+	}
+}
+
 func TestRewriteStopsAtAnOpenTransactionAndKeepsLaterAborts(t *testing.T) {
 	f := newFixture(t, large)
 	f.add(transactional(1, 0))
