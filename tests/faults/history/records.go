@@ -89,10 +89,9 @@ func (c *checker) checkOrder() {
 // checkLosses requires the final read to have all that was acknowledged or polled, but for what compaction may take: a record
 // whose key has a later one, or whose key is gone whole after a tombstone.
 func (c *checker) checkLosses() {
-	kept, newest := map[string]bool{}, map[strand]int64{}
+	kept, newest := map[string]bool{}, c.newest()
 	for _, r := range c.Final {
-		key := strand{r.Partition, r.Key}
-		kept[r.ID], newest[key] = true, max(newest[key], r.Offset)
+		kept[r.ID] = true
 	}
 	tombstones := map[strand][]int64{}
 	for _, w := range c.Writes {
@@ -117,11 +116,14 @@ func (c *checker) checkLosses() {
 	}
 }
 
-// checkPolls requires each reader to go forward, and to pass nothing that the final read has.
+// checkPolls requires each reader to go forward, and to pass nothing that the final read has. Each replica compacts
+// by itself, so an earlier leader may have dropped an outdated version that the last one still holds.
 func (c *checker) checkPolls() {
-	offsets := map[Partition][]int64{}
+	offsets, newest := map[Partition][]int64{}, c.newest()
 	for _, r := range c.Final {
-		offsets[r.Partition] = append(offsets[r.Partition], r.Offset)
+		if !r.Partition.Compacted || r.Offset == newest[strand{r.Partition, r.Key}] {
+			offsets[r.Partition] = append(offsets[r.Partition], r.Offset)
+		}
 	}
 	for _, sorted := range offsets {
 		slices.Sort(sorted)
@@ -142,4 +144,14 @@ func (c *checker) checkPolls() {
 			}
 		}
 	}
+}
+
+// newest returns the offset of each key's last version in the final read.
+func (c *checker) newest() map[strand]int64 {
+	newest := map[strand]int64{}
+	for _, r := range c.Final {
+		key := strand{r.Partition, r.Key}
+		newest[key] = max(newest[key], r.Offset)
+	}
+	return newest
 }
