@@ -92,6 +92,20 @@ func TestSoundHistoryHasNoAnomaly(t *testing.T) {
 	}
 }
 
+func TestReaderOfACompactedTopicMayPassOnlyOutdatedVersions(t *testing.T) {
+	for passed, want := range map[string]int{"outdated": 0, "alone": 1} {
+		h := &History{}
+		for i, r := range [][2]string{{"first", "f"}, {"outdated", "k"}, {"alone", "a"}, {"latest", "k"}} {
+			h.Final = append(h.Final, Record{table, int64(i), r[0], r[1], false})
+			h.Writes = append(h.Writes, Write{h.Final[i], "p", "", Acknowledged})
+		}
+		h.Polls = map[string][]Record{"reader": slices.DeleteFunc(slices.Clone(h.Final), func(r Record) bool { return r.ID == passed })}
+		if found := h.Check(); len(found) != want || want > 0 && found[0].Kind != Skipped {
+			t.Errorf("a reader that passes %q: %v", passed, found)
+		}
+	}
+}
+
 func TestEachAnomalyIsReported(t *testing.T) {
 	for _, test := range []struct {
 		name  string
