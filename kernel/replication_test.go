@@ -142,6 +142,30 @@ func TestFollowerThatDivergedJoinsAnIdleLeaderWhoseStartHasMoved(t *testing.T) {
 	})
 }
 
+func TestEmptyFollowerCopiesAllOfAnUncleanLeadersLog(t *testing.T) {
+	withCluster(t, 4, settings{"unclean.leader.election.enable": "true"}, func(t *testing.T, r rig) {
+		r.create(ids{2, 3, 4}, nil)
+		r.Broker(3).Stop()
+		r.Broker(4).Stop()
+		r.produce(2, "a", "b")
+		_, err := r.leaderOn(2).DeleteRecords(t.Context(), 2)
+		r.check(err)
+		r.Broker(4).Start() // Its log begins and ends at 2.
+		r.awaitState(2, 2, 4)
+		r.Broker(4).Stop()
+		r.Broker(2).Stop()
+
+		r.Broker(3).Start()
+		r.awaitState(3, 3)
+		r.produce(3, "c", "d", "e")
+		r.Broker(4).Start()
+		r.awaitState(3, 3, 4)
+		r.Broker(3).Stop()
+		r.awaitState(4, 4)
+		r.wantLog(4, "c", "d", "e")
+	})
+}
+
 func TestDeleteRecordsReachesTheFollowersFirst(t *testing.T) {
 	withCluster(t, 2, nil, func(t *testing.T, r rig) {
 		r.create(ids{1, 2}, nil)

@@ -73,6 +73,12 @@ func (r *replica) take(role peer.Role, source *fetcher) error {
 	case sameEpoch && r.follow != nil && r.follow.fetcher == source:
 	default:
 		r.resign()
+		// A log without an epoch can't be compared with the leader's, which may begin lower after an unclean election.
+		if o := r.log.Offsets(); !sameEpoch && o.Start > 0 && o.Start == o.End && r.log.LatestEpoch() == storage.NoEpoch && !role.InSync(r.set.Self().ID) {
+			if err := r.log.Reset(0); err != nil {
+				return err
+			}
+		}
 		if source != nil {
 			r.follow = source.add(r)
 		}
