@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/klamm/klamm/coordination"
+	"github.com/klamm/klamm/internal/kafkakeys"
 	"github.com/klamm/klamm/kernel/config"
 )
 
@@ -40,7 +39,8 @@ func chooseBackend(static *config.Static, settings *config.Values) (string, erro
 		}
 	}
 	roles := processRoles.Get(settings)
-	if key := namesAnotherNode(static, settings); key != "" {
+	node := kafkakeys.Node{ID: int(brokerID.Get(settings)), Listeners: static.Get("listeners") + "," + static.Get("advertised.listeners")}
+	if key := node.NamesAnother(quorumVoters.Get(settings), quorumBootstrap.Get(settings)); key != "" {
 		asked["quorum"] = key + ", which names another node,"
 	} else if len(roles) > 0 && (!slices.Contains(roles, "broker") || !slices.Contains(roles, "controller")) {
 		asked["quorum"] = processRoles.Name() + ", which leaves a role to other nodes,"
@@ -54,26 +54,6 @@ func chooseBackend(static *config.Static, settings *config.Values) (string, erro
 	default:
 		return "", fmt.Errorf("%s asks for the %s coordination backend, and %s for %s: remove one of them", asked[names[0]], names[0], asked[names[1]], names[1])
 	}
-}
-
-// namesAnotherNode returns the KRaft setting that does so, if any.
-func namesAnotherNode(static *config.Static, settings *config.Values) string {
-	own := strconv.Itoa(int(brokerID.Get(settings))) + "@"
-	if slices.ContainsFunc(quorumVoters.Get(settings), func(voter string) bool { return !strings.HasPrefix(voter, own) }) {
-		return quorumVoters.Name()
-	}
-	listeners := strings.Split(static.Get("listeners")+","+static.Get("advertised.listeners"), ",")
-	for _, server := range quorumBootstrap.Get(settings) {
-		host, port, _ := net.SplitHostPort(server)
-		loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
-		if !slices.ContainsFunc(listeners, func(l string) bool {
-			l = strings.TrimSpace(l)
-			return strings.HasSuffix(l, "://"+server) || loopback && strings.HasSuffix(l, ":"+port)
-		}) {
-			return quorumBootstrap.Name()
-		}
-	}
-	return ""
 }
 
 func (b *Broker) openBackend(ctx context.Context) (coordination.Backend, error) {
