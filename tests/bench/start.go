@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -49,22 +50,23 @@ func startTwice(ctx context.Context, t *trial, dir string) error {
 	if err := pause(ctx, t.roundTime); err != nil {
 		return err
 	}
-	return t.recordMemory("Idle", bar{below: 40, timesBetter: 10}, residentBytes)
+	return errors.Join(t.recordMemory("Idle", bar{below: 40, timesBetter: 10}, residentBytes), t.recordMemory("Idle, without the program's files", bar{}, ownBytes))
 }
 
 // peakMemory is the most that the broker has held during the scenarios before it.
 func peakMemory(_ context.Context, t *trial) error {
-	err := t.recordMemory("Peak under the loads above", times(10), peakResidentBytes)
-	if errors.Is(err, errors.ErrUnsupported) {
-		t.results.notes = append(t.results.notes, "This system does not tell a process's peak memory.")
-		return nil
-	}
-	return err
+	return t.recordMemory("Peak under the loads above", times(10), peakResidentBytes)
 }
 
 func (t *trial) recordMemory(work string, b bar, weigh func(pid int) (int64, error)) error {
 	bytes, err := weigh(t.brokers[0].PID())
-	if err == nil {
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
+		if note := fmt.Sprintf("This system can't measure %q.", work); !slices.Contains(t.results.notes, note) {
+			t.results.notes = append(t.results.notes, note)
+		}
+		return nil
+	case err == nil:
 		t.record(measure{work: work, unit: "MiB resident", bar: b}, float64(bytes)/(1<<20))
 	}
 	return err

@@ -34,6 +34,8 @@ func residentBytes(pid int) (int64, error) {
 	return kib << 10, err
 }
 
+func ownBytes(int) (int64, error) { return 0, errors.ErrUnsupported }
+
 func peakResidentBytes(int) (int64, error) { return 0, errors.ErrUnsupported }
 
 func uncache(*os.File) error { return errors.ErrUnsupported }

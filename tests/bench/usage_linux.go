@@ -35,6 +35,9 @@ func compilerTime(pid int) (total time.Duration) {
 
 func residentBytes(pid int) (int64, error) { return statusBytes(pid, "VmRSS:") }
 
+// ownBytes leaves out the pages of the program's files, which processes share and the system can drop.
+func ownBytes(pid int) (int64, error) { return statusBytes(pid, "RssAnon:") }
+
 func peakResidentBytes(pid int) (int64, error) { return statusBytes(pid, "VmHWM:") }
 
 func statusBytes(pid int, field string) (int64, error) {
