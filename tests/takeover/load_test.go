@@ -103,6 +103,8 @@ func (l *load) copy(ctx context.Context, t *testing.T, name string, commits *ato
 			t.Error(err)
 			return
 		}
+		// That ends the last copier's transaction, whose pending offsets would hold up the first poll until it timed out.
+		_, _, err = session.Client().ProducerID(ctx)
 		for round := 1; err == nil && ctx.Err() == nil; round++ {
 			records := session.PollFetches(ctx).Records()
 			if err = session.Begin(); err != nil {
