@@ -46,6 +46,8 @@ race:
 
 lint: lint-go lint-clients lint-rust
 
+# A cache that checkouts share names each other's files, and misses their nolint comments once one is removed.
+lint-go: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint
 lint-go: $(GOLANGCI)
 	$(GOLANGCI) run ./...
 	go mod tidy -diff
