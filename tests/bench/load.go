@@ -88,7 +88,7 @@ func (t *trial) repeat(ctx context.Context, l load, record func(round)) error {
 // a tenth of the CPU. The first test alone would pass too soon: while they work, the speed is level but low.
 func (t *trial) warm(ctx context.Context, l load) error {
 	var best float64
-	for began := time.Now(); time.Since(began) < t.maxWarmUp; {
+	for began := time.Now(); time.Since(began) < t.warmUpLimit(); {
 		r, err := l(ctx, t)
 		if err != nil || !t.onJVM {
 			return err
@@ -100,9 +100,12 @@ func (t *trial) warm(ctx context.Context, l load) error {
 		}
 		best = max(best, rate)
 	}
-	t.results.notes = append(t.results.notes, fmt.Sprintf("%s was not yet warm after %s of `%s`, so it can do better there.", t.name, t.maxWarmUp, t.scenario))
+	t.results.notes = append(t.results.notes, fmt.Sprintf("%s was not yet warm after %s of `%s`, so it can do better there.", t.name, t.warmUpLimit(), t.scenario))
 	return nil
 }
+
+// warmUpLimit grows with the brokers, since each JVM compiles for itself on the same cores.
+func (t *trial) warmUpLimit() time.Duration { return t.maxWarmUp * time.Duration(len(t.brokers)) }
 
 func (t *trial) recordRound(work string, g goals, r round) {
 	speed, cost := measure{work: work, moreIsBetter: true, bar: g.speed}, measure{work: work, bar: g.cpu}

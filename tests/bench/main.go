@@ -54,7 +54,7 @@ func parseFlags() (plan, error) {
 	flag.StringVar(&p.chart, "chart", "", "draw the ratios into this SVG `file`")
 	flag.IntVar(&p.rounds, "rounds", 5, "measured rounds of each load; starts and failures get three at most")
 	flag.DurationVar(&p.roundTime, "time", 1500*time.Millisecond, "the length of a round")
-	flag.DurationVar(&p.maxWarmUp, "warm", 90*time.Second, "the longest that a load may run to warm Kafka")
+	flag.DurationVar(&p.maxWarmUp, "warm", 90*time.Second, "the longest that a load may run to warm Kafka, for each broker")
 	flag.BoolVar(&p.quick, "quick", false, "a smoke test: one short round of each small scenario, on Klamm unless -only says otherwise")
 	flag.BoolVar(&p.slow, "slow", false, "fail over 10,000 partitions on Kafka too, which takes many minutes")
 	flag.Parse()

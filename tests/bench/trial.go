@@ -57,7 +57,7 @@ func (t *trial) patience(s scenario) time.Duration {
 	if s.large {
 		return time.Hour
 	}
-	return 10*time.Minute + 2*t.maxWarmUp + 4*time.Duration(t.rounds)*t.roundTime
+	return 10*time.Minute + 6*t.maxWarmUp + 4*time.Duration(t.rounds)*t.roundTime
 }
 
 // fewRounds is the number of rounds for a scenario that starts a broker in each.
