@@ -19,6 +19,7 @@ import (
 
 	"github.com/klamm/klamm/internal/process"
 	"github.com/klamm/klamm/internal/testlog"
+	"github.com/klamm/klamm/plugins/cleanup/compact"
 	"github.com/klamm/klamm/plugins/internal/runtimes"
 	"github.com/klamm/klamm/sdk"
 	"github.com/klamm/klamm/sdk/abi"
@@ -39,7 +40,10 @@ func TestMain(m *testing.M) {
 	case os.Getenv(abi.CookieKey) != "":
 		fmt.Println("before the handshake")
 		version, _ := os.ReadFile(os.Args[0] + ".version")
-		serve.Main(sdk.Plugin{Name: "puppet", Version: string(version), Produce: &sdk.ProduceCheck{Needs: sdk.NeedValue, Check: obey}})
+		serve.Main(sdk.Plugin{
+			Name: "puppet", Version: string(version),
+			Produce: &sdk.ProduceCheck{Needs: sdk.NeedValue, Check: obey}, Compaction: compact.Plugin.Compaction,
+		})
 	case os.Getenv(hostKey) != "":
 		c, err := start(context.Background(), os.Getenv(hostKey), nil, slog.New(slog.DiscardHandler))
 		if err != nil {

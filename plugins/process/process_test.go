@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -251,5 +252,25 @@ func TestLoadOfASilentProgramEndsWithItsContext(t *testing.T) {
 	_, line, _ := strings.Cut(p.log.String(), "msg=")
 	if _, err := fmt.Sscan(line, &pid); err != nil || syscall.Kill(pid, 0) == nil {
 		t.Errorf("process %d is left: %v", pid, err)
+	}
+}
+
+// BenchmarkDecide is one call of a compaction pass.
+func BenchmarkDecide(b *testing.B) {
+	self, err := os.Executable()
+	if err != nil {
+		b.Fatal(err)
+	}
+	c, err := start(b.Context(), self, nil, slog.New(slog.DiscardHandler))
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = c.close() })
+	const records = 8192
+	batch, fates := sdk.Batch{Records: make([]sdk.Record, records)}, make([]sdk.Fate, records)
+	for b.Loop() {
+		if err := c.plugin.Compaction.Decide(b.Context(), batch, fates); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/klamm/klamm/storage/batch"
 )
 
-// A chunk is flushed when it reaches either of the first two.
+// A chunk is flushed when it reaches either of the first two. Fewer records make a process plugin pay for more
+// round trips, and more raise the peak memory of a pass.
 const (
-	maxRecords = 4096
+	maxRecords = 8192
 	maxBytes   = 1 << 20
 	maxHeaders = 1 << 20
 )
