@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -189,6 +190,7 @@ func (r *replica) syncSoon() {
 		for r.syncAgain && !r.stopped {
 			r.syncAgain = false
 			r.mu.Unlock()
+			runtime.Gosched() // The last sync's replies go out first, and writes that are ready to run join this one.
 			err := r.log.Sync()
 			r.mu.Lock()
 			r.syncErr = err
