@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"reflect"
+	"slices"
 
 	"github.com/klamm/klamm/internal/cleaning/offheap"
 )
@@ -37,6 +38,7 @@ type Map[V any] struct {
 
 	// A slot holds the lower half of a key's hash, then its number.
 	slots   []uint64
+	table   offheap.Slice[uint64] // Holds slots.
 	entries offheap.Slice[entry[V]]
 	keys    offheap.Slice[byte]
 
@@ -59,13 +61,16 @@ func New[V any](budgetBytes int) *Map[V] {
 }
 
 func (m *Map[V]) clear() {
-	m.slots, m.used = make([]uint64, smallestTable), smallestTable*slotBytes
+	m.table.Free()
+	m.newTable(smallestTable)
+	m.used = smallestTable * slotBytes
 	m.entries.Reserve(m.budget)
 	m.keys.Reserve(m.budget)
 }
 
 // Free ends the map's use.
 func (m *Map[V]) Free() {
+	m.table.Free()
 	m.entries.Free()
 	m.keys.Free()
 }
@@ -220,13 +225,21 @@ func (m *Map[V]) insert(key []byte, hash uint32) Number {
 
 // spread doubles the table.
 func (m *Map[V]) spread() {
-	old := m.slots
-	m.slots = make([]uint64, 2*len(old))
+	old, oldTable := m.slots, m.table
+	defer oldTable.Free()
+	m.newTable(2 * len(old))
 	for _, slot := range old {
 		if slot != 0 {
 			m.place(slot)
 		}
 	}
+}
+
+// newTable leaves the old one for the caller to free.
+func (m *Map[V]) newTable(slots int) {
+	m.table = offheap.Slice[uint64]{}
+	m.table.Reserve(slots * slotBytes)
+	m.slots = slices.Grow(m.table.Items, slots)[:slots]
 }
 
 func (m *Map[V]) place(slot uint64) {
