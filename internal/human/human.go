@@ -1,8 +1,10 @@
-// Package human writes numbers, times and users' text for an operator to read.
+// Package human writes numbers, times, JSON and users' text for an operator to read.
 package human
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -109,4 +111,12 @@ func Text(text string) string {
 		}
 	}
 	return b.String()
+}
+
+// JSON writes a command's result, indented. It is not for a web page: <, > and & stay as they are.
+func JSON(w io.Writer, v any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
 }

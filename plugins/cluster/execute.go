@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/wake"
 	"github.com/klamm/klamm/plugins/cluster/internal/plan"
 )
@@ -39,7 +40,7 @@ func (e *execution) run(ctx context.Context, s *survey, p proposal) error {
 	e.total = len(p.Moves)
 	for batch := range slices.Chunk(p.Moves, e.batchSize) {
 		if err := e.runBatch(ctx, batch); err != nil {
-			return fmt.Errorf("stopped after %d of %s, and the same command goes on from here: %w", e.done, count(e.total, "partition"), err)
+			return fmt.Errorf("stopped after %d of %s, and the same command goes on from here: %w", e.done, human.Count(e.total, "partition"), err)
 		}
 	}
 	for batch := range slices.Chunk(p.Elections, e.batchSize) {
@@ -120,10 +121,10 @@ func (e *execution) await(ctx context.Context, batch []plan.Move) error {
 			return !exists || !s.moving[idOf(m)] && slices.Equal(now.Replicas, m.To)
 		})
 		if e.done += before - len(left); len(left) < before {
-			fmt.Fprintf(e.progress, "Moved %d of %s.\n", e.done, count(e.total, "partition"))
+			fmt.Fprintf(e.progress, "Moved %d of %s.\n", e.done, human.Count(e.total, "partition"))
 			reminded = time.Now()
 		} else if time.Since(reminded) >= reminderInterval {
-			fmt.Fprintf(e.progress, "Waiting for %s, such as %s to brokers %s.\n", count(len(left), "partition"), idOf(left[0]), list(left[0].To))
+			fmt.Fprintf(e.progress, "Waiting for %s, such as %s to brokers %s.\n", human.Count(len(left), "partition"), idOf(left[0]), list(left[0].To))
 			reminded = time.Now()
 		}
 		for _, m := range left {

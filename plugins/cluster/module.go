@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/cluster/internal/plan"
 )
@@ -110,7 +111,7 @@ func (o *options) move(cmd *cobra.Command, drained []int32) error {
 		}
 		if len(s.moving) > 0 {
 			return fmt.Errorf("a reassignment is already running for %s: wait for it, or cancel it with klamm reassign-partitions --cancel",
-				count(len(s.moving), "partition"))
+				human.Count(len(s.moving), "partition"))
 		}
 		moves, err := s.plan(drained)
 		if err != nil {
@@ -119,7 +120,7 @@ func (o *options) move(cmd *cobra.Command, drained []int32) error {
 		p := propose(s, moves, drained)
 		progress := cmd.OutOrStdout()
 		if o.json {
-			err, progress = printJSON(cmd.OutOrStdout(), p), cmd.ErrOrStderr()
+			err, progress = human.JSON(cmd.OutOrStdout(), p), cmd.ErrOrStderr()
 		} else {
 			p.print(cmd.OutOrStdout(), o.execute)
 		}

@@ -84,10 +84,10 @@ func (p proposal) print(out io.Writer, executing bool) {
 	}
 	fmt.Fprintln(w)
 	if len(p.Moves) > 0 {
-		fmt.Fprintf(w, "The plan changes %s and copies %s (%s).\n", count(len(p.Moves), "partition"), count(p.Copies, "replica"), human.Size(p.Bytes))
+		fmt.Fprintf(w, "The plan changes %s and copies %s (%s).\n", human.Count(len(p.Moves), "partition"), human.Count(p.Copies, "replica"), human.Size(p.Bytes))
 	}
 	if len(p.Elections) > 0 {
-		fmt.Fprintf(w, "The preferred leader takes over again in %s.\n", count(len(p.Elections), "partition"))
+		fmt.Fprintf(w, "The preferred leader takes over again in %s.\n", human.Count(len(p.Elections), "partition"))
 	}
 	if !executing {
 		fmt.Fprintln(w, "Nothing has changed yet. Add --execute to carry it out.")

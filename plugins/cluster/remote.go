@@ -3,9 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -21,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/plugins/cluster/internal/plan"
 	"github.com/klamm/klamm/storage"
 )
@@ -177,25 +176,9 @@ func explained(err error, message string) error {
 	return fmt.Errorf("%s (%w)", message, err)
 }
 
-func printJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
 func list(ids []int32) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ",")
 }
 
 // cell keeps what a broker calls its rack from breaking a table or steering a terminal.
-func cell(text string) string {
-	quoted := strconv.QuoteToGraphic(text)
-	return cmp.Or(quoted[1:len(quoted)-1], "-")
-}
+func cell(text string) string { return cmp.Or(human.Text(text), "-") }

@@ -57,7 +57,7 @@ func (o *options) status(ctx context.Context, r *remote, out io.Writer) error {
 		return err
 	}
 	if o.json {
-		return printJSON(out, s.status())
+		return human.JSON(out, s.status())
 	}
 	s.status().print(out)
 	return nil
@@ -128,7 +128,7 @@ func (s *survey) loads() (loads []brokerStatus) {
 func (st status) print(out io.Writer) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer w.Flush()
-	fmt.Fprintf(w, "Cluster %s: %s, %s.\n\n", cell(st.ClusterID), count(st.Topics, "topic"), count(st.Partitions, "partition"))
+	fmt.Fprintf(w, "Cluster %s: %s, %s.\n\n", cell(st.ClusterID), human.Count(st.Topics, "topic"), human.Count(st.Partitions, "partition"))
 	fmt.Fprintln(w, "BROKER\tSTATE\tADDRESS\tRACK\tREPLICAS\tLEADERS\tPREFERRED\tSIZE")
 	for _, b := range st.Brokers {
 		state, bytes := "live", human.Size(b.Bytes)
@@ -155,7 +155,7 @@ func (st status) print(out io.Writer) {
 	fmt.Fprintln(w)
 	for _, condition := range conditions {
 		if counts[condition] > 0 {
-			fmt.Fprintf(w, "%s: %s\n", condition, count(counts[condition], "partition"))
+			fmt.Fprintf(w, "%s: %s\n", condition, human.Count(counts[condition], "partition"))
 		}
 	}
 }

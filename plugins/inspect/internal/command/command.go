@@ -3,7 +3,6 @@ package command
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/kernel"
 	"github.com/klamm/klamm/plugins/internal/adminclient"
 )
@@ -67,7 +67,5 @@ func (o *options) print(cmd *cobra.Command, v any, text func(io.Writer)) error {
 		text(cmd.OutOrStdout())
 		return nil
 	}
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
+	return human.JSON(cmd.OutOrStdout(), v)
 }

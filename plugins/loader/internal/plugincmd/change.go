@@ -125,7 +125,7 @@ func (r *remote) report(change pluginreport.Change, format string, args ...any) 
 	}
 	var err error
 	if r.json {
-		err = printJSON(r.cmd.OutOrStdout(), change)
+		err = human.JSON(r.cmd.OutOrStdout(), change)
 	} else {
 		_, err = fmt.Fprintln(r.cmd.OutOrStdout(), line+".")
 	}

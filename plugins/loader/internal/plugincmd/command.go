@@ -3,9 +3,7 @@ package plugincmd
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -97,9 +95,3 @@ func oneName(cmd *cobra.Command, args []string) error {
 }
 
 func pathOf(name string) string { return pluginreport.Path + "/" + url.PathEscape(name) }
-
-func printJSON(out io.Writer, v any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
-}

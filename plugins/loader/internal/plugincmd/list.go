@@ -46,7 +46,7 @@ and stored versions follow.`,
 			}
 		}
 		if r.json {
-			return printJSON(cmd.OutOrStdout(), list)
+			return human.JSON(cmd.OutOrStdout(), list)
 		}
 		printTable(cmd.OutOrStdout(), list.Plugins)
 		if len(args) == 1 {

@@ -3,7 +3,6 @@ package aclscmd
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/plugins/security/internal/acl"
 )
 
@@ -66,9 +66,7 @@ func (s *session) printJSON(l listing) error {
 			rows = append(rows, row{p.Type.String(), p.Name, p.Kind.String(), e.Principal, e.Host, e.Operation.String(), e.Permission.String()})
 		}
 	}
-	out := json.NewEncoder(s.out)
-	out.SetIndent("", "  ")
-	return out.Encode(rows)
+	return human.JSON(s.out, rows)
 }
 
 // brokerError adds what to do about the two errors that every action can meet.

@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 )
 
 // New returns the command.
@@ -105,15 +105,4 @@ func (s *session) confirm(in io.Reader, selections []selection) (confirmed []sel
 	return confirmed, nil
 }
 
-// printable escapes what another user wrote, if it could steer a terminal or fake a line.
-func printable(value fmt.Stringer) string {
-	var text strings.Builder
-	for _, r := range value.String() {
-		if quoted := strconv.QuoteRune(r); strconv.IsPrint(r) {
-			text.WriteRune(r)
-		} else {
-			text.WriteString(quoted[1 : len(quoted)-1])
-		}
-	}
-	return text.String()
-}
+func printable(value fmt.Stringer) string { return human.Text(value.String()) }

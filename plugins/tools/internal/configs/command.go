@@ -4,7 +4,6 @@ package configs
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/internal/configtype"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/properties"
 )
 
@@ -80,9 +80,7 @@ func New() *cobra.Command {
 			if o.describe {
 				s.result = s.described
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(s.result)
+			return human.JSON(cmd.OutOrStdout(), s.result)
 		})
 	}
 	return cmd

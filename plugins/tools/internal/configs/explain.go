@@ -10,6 +10,7 @@ import (
 
 	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/internal/configwire"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/suggest"
 	"github.com/klamm/klamm/sdk"
 )
@@ -73,15 +74,15 @@ func (s *session) printLayers(entity sdk.Entity, r row, history []configwire.Rev
 	}
 	s.printf("For %s, %s is in force.\n", entity, winner)
 	if r.Documentation != nil {
-		s.printf("%s\n", printable(*r.Documentation))
+		s.printf("%s\n", human.Text(*r.Documentation))
 	}
 	explained := entryOf(r)
 	table := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
 	for i, layer := range r.ConfigSynonyms {
 		origin, _ := configwire.Get[configwire.Origin](&layer.UnknownTags)
-		line := fmt.Sprintf("%s\t%s=%s\t%s\t%s", marker(i == 0), layer.Name, show(layer.Value), layer.Source, printable(string(origin)))
+		line := fmt.Sprintf("%s\t%s=%s\t%s\t%s", marker(i == 0), layer.Name, show(layer.Value), layer.Source, human.Text(string(origin)))
 		if change := lastChange(history, layer.Source, entity, layer.Name); change != nil {
-			line += fmt.Sprintf(" by %s at %s (change %d)", printable(change.Principal), change.Time.Format(time.RFC3339), change.Number)
+			line += fmt.Sprintf(" by %s at %s (change %d)", human.Text(change.Principal), change.Time.Format(time.RFC3339), change.Number)
 			e := &explained.Synonyms[i]
 			e.Change, e.ChangedBy, e.ChangedAt = change.Number, change.Principal, change.Time
 		}
@@ -126,7 +127,7 @@ func (s *session) explainQuota(ctx context.Context, t target, key string) error 
 
 	var layers strings.Builder
 	table := tabwriter.NewWriter(&layers, 0, 0, 2, ' ', 0)
-	winner := "no " + printable(key)
+	winner := "no " + human.Text(key)
 	found := false
 	explained := entry{Name: key}
 	for _, level := range levels {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/internal/configwire"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/sdk"
 )
 
@@ -58,17 +59,17 @@ func (s *session) printRevisions(history []configwire.Revision) {
 		case *v == "":
 			return "(empty)"
 		}
-		return printable(*v)
+		return human.Text(*v)
 	}
 	for _, r := range history {
-		s.printf("Change %d to %s at %s by %s", r.Number, printable(r.Entity.String()), r.Time.Format(time.RFC3339), printable(r.Principal))
+		s.printf("Change %d to %s at %s by %s", r.Number, human.Text(r.Entity.String()), r.Time.Format(time.RFC3339), human.Text(r.Principal))
 		if r.Note != "" {
-			s.printf(" (%s)", printable(r.Note))
+			s.printf(" (%s)", human.Text(r.Note))
 		}
 		table := tabwriter.NewWriter(s.out, 0, 0, 1, ' ', 0)
 		fmt.Fprintln(table)
 		for _, key := range r.Keys {
-			fmt.Fprintf(table, "  %s:\t%s -> %s\n", printable(key.Name), value(key.Old), value(key.New))
+			fmt.Fprintf(table, "  %s:\t%s -> %s\n", human.Text(key.Name), value(key.Old), value(key.New))
 		}
 		table.Flush()
 	}
@@ -85,7 +86,7 @@ func (s *session) restore(ctx context.Context, t target, number int64, undo bool
 	}
 	entity := history[at].Entity
 	if !t.selects(entity) {
-		return fmt.Errorf("change %d was made to %s, which is not the entity that you named", number, printable(entity.String()))
+		return fmt.Errorf("change %d was made to %s, which is not the entity that you named", number, human.Text(entity.String()))
 	}
 	broker := ""
 	if entity.Kind == sdk.BrokerEntity {
@@ -107,7 +108,7 @@ func (s *session) restore(ctx context.Context, t target, number int64, undo bool
 		when = "before"
 	}
 	s.result = map[string]any{"entity": entity, "change": number, "as_of": when}
-	s.printf("The config of %s is as it was %s change %d.\n", printable(entity.String()), when, number)
+	s.printf("The config of %s is as it was %s change %d.\n", human.Text(entity.String()), when, number)
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
+	"github.com/klamm/klamm/plugins/tools/internal/render"
 )
 
 // quotaType returns how quota requests name the part's type.
@@ -78,7 +79,7 @@ func (t target) quotaWords() string {
 		if *p.name == "" {
 			words = append(words, "the default "+noun)
 		} else {
-			words = append(words, fmt.Sprintf("%s '%s'", noun, printable(*p.name)))
+			words = append(words, fmt.Sprintf("%s '%s'", noun, human.Text(*p.name)))
 		}
 	}
 	return strings.Join(words, ", ")
@@ -100,24 +101,9 @@ func (s *session) describeQuotas(ctx context.Context, t target) error {
 	return err
 }
 
-func plain(f float64) *string { return new(strconv.FormatFloat(f, 'f', -1, 64)) }
+func javaDouble(f float64) string { return string(render.Float(nil, f, 64)) }
 
-// javaDouble prints as Double.toString does: 1024.0, 2.048E7.
-func javaDouble(f float64) string {
-	format := byte('E')
-	if size := math.Abs(f); size == 0 || size >= 1e-3 && size < 1e7 {
-		format = 'f'
-	}
-	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, format, -1, 64), "E")
-	if !strings.Contains(digits, ".") {
-		digits += ".0"
-	}
-	if scientific {
-		n, _ := strconv.Atoi(exponent)
-		digits += "E" + strconv.Itoa(n)
-	}
-	return digits
-}
+func plain(f float64) *string { return new(strconv.FormatFloat(f, 'f', -1, 64)) }
 
 func (s *session) alterQuotas(ctx context.Context, t target, e edits) error {
 	entry := kmsg.NewAlterClientQuotasRequestEntry()

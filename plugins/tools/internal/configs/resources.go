@@ -15,6 +15,7 @@ import (
 
 	"github.com/klamm/klamm/internal/clientflags"
 	"github.com/klamm/klamm/internal/configwire"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/suggest"
 )
 
@@ -179,9 +180,9 @@ func (s *session) printResource(p part, r kmsg.DescribeConfigsResponseResource, 
 	case r.ResourceName == "":
 		s.printf("Default configs for brokers in the cluster are:\n")
 	case all:
-		s.printf("All configs for %s %s are:\n", p.singular(), printable(r.ResourceName))
+		s.printf("All configs for %s %s are:\n", p.singular(), human.Text(r.ResourceName))
 	default:
-		s.printf("Dynamic configs for %s %s are:\n", p.singular(), printable(r.ResourceName))
+		s.printf("Dynamic configs for %s %s are:\n", p.singular(), human.Text(r.ResourceName))
 	}
 	_, own := p.resourceType(r.ResourceName)
 	slices.SortFunc(r.Configs, func(a, b row) int { return cmp.Compare(a.Name, b.Name) })
@@ -213,15 +214,7 @@ func text(value *string) string {
 	if value == nil {
 		return "null"
 	}
-	return printable(*value)
-}
-
-// printable quotes what another user wrote if it could steer a terminal or fake a line.
-func printable(s string) string {
-	if strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(s)
-	}
-	return s
+	return human.Text(*value)
 }
 
 func (s *session) alter(ctx context.Context, t target, e edits) error {
@@ -284,6 +277,6 @@ func (s *session) alterResource(ctx context.Context, t target, e edits) error {
 
 func (s *session) warn(warnings []string) {
 	for _, warning := range warnings {
-		fmt.Fprintf(s.err, "Warning: %s\n", printable(warning))
+		fmt.Fprintf(s.err, "Warning: %s\n", human.Text(warning))
 	}
 }

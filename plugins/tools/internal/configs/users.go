@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm/klamm/internal/clientflags"
+	"github.com/klamm/klamm/internal/human"
 	"github.com/klamm/klamm/internal/scramcred"
 )
 
@@ -55,7 +56,7 @@ func (s *session) describeCredentials(ctx context.Context, t target) error {
 		}
 		s.collect(target{{users, &user.User}}, entries)
 		slices.Sort(pairs)
-		s.printf("SCRAM credential configs for user-principal '%s' are %s\n", printable(user.User), strings.Join(pairs, ", "))
+		s.printf("SCRAM credential configs for user-principal '%s' are %s\n", human.Text(user.User), strings.Join(pairs, ", "))
 	}
 	return nil
 }

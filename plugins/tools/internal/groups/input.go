@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,19 +80,4 @@ func parseDatetime(text string) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("--to-datetime %q is not a time such as 2026-01-31T08:00:00.000 or 2026-01-31T09:00:00+01:00", text)
-}
-
-// parseDuration reads what Java's Duration does, but for a sign.
-func parseDuration(text string) (time.Duration, error) {
-	const longest = 200 * 365 * 24 * time.Hour // It fits a Duration, and is before any record.
-	parts := regexp.MustCompile(`(?i)^P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d*)?)S)?)?$`).FindStringSubmatch(text)
-	if parts == nil || strings.Join(parts[1:], "") == "" {
-		return 0, fmt.Errorf("--by-duration %q is not a duration such as PT90S, PT1H30M or P2DT12H", text)
-	}
-	var sum float64
-	for i, unit := range []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second} {
-		n, _ := strconv.ParseFloat(parts[i+1], 64) // A part that is left out counts as 0.
-		sum += n * float64(unit)
-	}
-	return time.Duration(min(sum, float64(longest))), nil
 }

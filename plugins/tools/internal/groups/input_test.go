@@ -1,6 +1,10 @@
 package groups
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/klamm/klamm/plugins/tools/internal/tool"
+)
 
 func FuzzInput(f *testing.F) {
 	for _, seed := range []string{"t,0,1\n\"a,b\",t,1,2\n", "P1DT2H3M4.5S", "P99999999999999999999D", ""} {
@@ -10,7 +14,7 @@ func FuzzInput(f *testing.F) {
 		if plans, err := parseCSV([]byte(text), []string{"g"}); (err == nil) == (len(plans) == 0) {
 			t.Errorf("got %v and %v, want either offsets or an error", plans, err)
 		}
-		if d, _ := parseDuration(text); d < 0 {
+		if d, _ := tool.ParseDuration(text); d < 0 {
 			t.Errorf("%q is %v ago", text, d)
 		}
 	})

@@ -52,7 +52,9 @@ func (o *options) strategy(s *tool.Session) (_ strategy, err error) {
 		at, err = parseDatetime(o.datetime)
 	} else if s.Given("by-duration") {
 		var ago time.Duration
-		ago, err = parseDuration(o.duration)
+		if ago, err = tool.ParseDuration(o.duration); err != nil {
+			err = fmt.Errorf("--by-duration %w", err)
+		}
 		at = time.Now().Add(-ago)
 	}
 	return func(ctx context.Context, _ string, commits map[tool.Partition]commit) (_ targets, err error) {

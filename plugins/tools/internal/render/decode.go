@@ -75,9 +75,9 @@ func DecoderOf(class string) (Decoder, error) {
 	case "Long":
 		return fixed(8, func(dst, data []byte) []byte { return JSON(dst, int64(be.Uint64(data))) })
 	case "Float":
-		return fixed(4, func(dst, data []byte) []byte { return float(dst, float64(math.Float32frombits(be.Uint32(data))), 32) })
+		return fixed(4, func(dst, data []byte) []byte { return Float(dst, float64(math.Float32frombits(be.Uint32(data))), 32) })
 	case "Double":
-		return fixed(8, func(dst, data []byte) []byte { return float(dst, math.Float64frombits(be.Uint64(data)), 64) })
+		return fixed(8, func(dst, data []byte) []byte { return Float(dst, math.Float64frombits(be.Uint64(data)), 64) })
 	}
 	return nil, fmt.Errorf("%q is none of Kafka's classes for %s, and Klamm runs no Java; --json prints any bytes for another program to decode",
 		class, strings.Join(Types(), ", "))
@@ -94,8 +94,8 @@ func escaped(dst, data []byte) []byte {
 	return dst
 }
 
-// float writes as Java does: always with a point, and with an exponent below 0.001 and from ten million.
-func float(dst []byte, f float64, bits int) []byte {
+// Float writes as Java does: always with a point, and with an exponent below 0.001 and from ten million.
+func Float(dst []byte, f float64, bits int) []byte {
 	format := byte('E')
 	switch size := math.Abs(f); {
 	case math.IsNaN(f):

@@ -3,7 +3,6 @@ package tool
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -126,10 +125,7 @@ func (s *Session) Emit(result any) {
 	if !s.JSON {
 		return
 	}
-	encoder := json.NewEncoder(s.out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(result); err != nil {
+	if err := human.JSON(s.out, result); err != nil {
 		s.Fail(fmt.Errorf("write the output: %w", err))
 	}
 }

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/klamm/klamm/internal/configtype"
 	"github.com/klamm/klamm/plugins/tools/internal/console"
+	"github.com/klamm/klamm/plugins/tools/internal/tool"
 )
 
 // configure takes the client properties and the flags that stand for some, and returns the client's options.
@@ -148,22 +148,11 @@ func readStart(p *console.Properties, fromBeginning bool) start {
 	case word == "none":
 		return start{offset: kgo.NewOffset().AtCommitted()}
 	default:
-		if d, err := parseDuration(span); isSpan && err == nil {
+		if d, err := tool.ParseDuration(span); isSpan && err == nil {
 			at := max(1, time.Now().Add(-d).UnixMilli())
 			return start{kgo.NewOffset().AfterMilli(at), at}
 		}
 		p.Refuse(name, "earliest, latest, none, or like by_duration:PT1H")
 	}
 	return start{kgo.NewOffset().AtEnd(), latest}
-}
-
-// parseDuration reads ISO 8601, as in P1DT12H.
-func parseDuration(text string) (time.Duration, error) {
-	parts := regexp.MustCompile(`^p(?:(\d{1,5})d)?(?:t([\d.hms]+))?$`).FindStringSubmatch(strings.ToLower(text))
-	if parts == nil || parts[1]+parts[2] == "" {
-		return 0, errors.New("not a duration")
-	}
-	days, _ := time.ParseDuration("0" + parts[1] + "h") // Those are a few digits.
-	rest, err := time.ParseDuration(cmp.Or(parts[2], "0"))
-	return 24*days + rest, err
 }
