@@ -49,6 +49,9 @@ func exportedAPI(t *testing.T) []string {
 	var lines []string
 	for path, p := range packages {
 		name, ours := strings.CutPrefix(path, module)
+		if path+"/" == module {
+			name, ours = "klamm", true
+		}
 		if !ours || p.Name == "main" || isInternal(path) || within(name, "tests", "examples") || len(p.GoFiles) == 0 {
 			continue
 		}
