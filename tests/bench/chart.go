@@ -43,6 +43,7 @@ func chart(tables []*table) []byte {
 	var out bytes.Buffer
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="12" fill="#222">`+"\n", chartWidth, y+rowHeight)
 	out.WriteString(`<title>How many times better Klamm is than Kafka</title><rect width="100%" height="100%" fill="#fff"/>` + "\n")
+	fmt.Fprintf(&out, `<text x="%d" y="%d" text-anchor="end" font-weight="bold">How many times better Klamm is than Kafka</text>`+"\n", labelWidth, rowHeight+6)
 	for _, tick := range []float64{0.2, 1, 2, 10, 100} {
 		fmt.Fprintf(&out, `<path d="M%.0f %dV%d" stroke="#ddd"/><text x="%.0f" y="%d" text-anchor="middle">%g×</text>`+"\n",
 			chartX(tick), 2*rowHeight-6, y, chartX(tick), rowHeight+6, tick)
