@@ -244,20 +244,38 @@ func (ps *producers) forget(doomed func(*producer) bool) {
 	}
 }
 
-// lastWrite is what tells a producer's last batch from its others.
-type lastWrite struct {
-	epoch  int16
-	offset Offset // NoOffset if it has written only markers in this epoch.
+// A trail tells the batches of a producer that a replica needs, to know it as this log does, from its others.
+type trail struct {
+	epoch int16
+	// Where the remembered batches end. NoOffset if it has written only markers in this epoch.
+	oldest, last Offset
+	before       int32 // The sequence number that precedes them.
 }
 
-func (ps *producers) lastWrites() map[int64]lastWrite {
-	writes := make(map[int64]lastWrite, len(ps.byID))
+func (ps *producers) trails() map[int64]trail {
+	trails := make(map[int64]trail, len(ps.byID))
 	for id, p := range ps.byID {
-		last := lastWrite{p.epoch, NoOffset}
+		t := trail{epoch: p.epoch, oldest: NoOffset, last: NoOffset}
 		if n := len(p.batches); n > 0 {
-			last.offset = p.batches[n-1].lastOffset
+			oldest := p.batches[0]
+			t.oldest, t.last, t.before = oldest.lastOffset, p.batches[n-1].lastOffset, (oldest.lastSequence-oldest.delta-1)&math.MaxInt32
 		}
-		writes[id] = last
+		trails[id] = t
 	}
-	return writes
+	return trails
+}
+
+// has is true of the batches that the producer may send again. It is true of the one before them too: a replica can be
+// elected before it has copied any of those, and must know which comes next.
+func (t trail) has(b batch.View) bool {
+	switch last := Offset(b.LastOffset()); {
+	case b.ProducerEpoch() != t.epoch:
+		return false
+	case t.last == NoOffset:
+		return b.Control()
+	case b.BaseSequence() < 0:
+		return last == t.last
+	default:
+		return last >= t.oldest || b.LastSequence() == t.before
+	}
 }

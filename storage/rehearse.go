@@ -15,7 +15,7 @@ func (l *Log) Rehearse(ctx context.Context, from Offset, options RewriteOptions)
 	if err := l.lock(); err != nil {
 		return err
 	}
-	r := round{log: l, options: options, below: min(options.Below, l.Offsets().LastStable), lastWrites: l.producers.lastWrites(), epochs: slices.Clone(l.epochs)}
+	r := round{log: l, options: options, below: min(options.Below, l.Offsets().LastStable), trails: l.producers.trails(), epochs: slices.Clone(l.epochs)}
 	l.mu.Unlock()
 	err := l.walk(from, r.below, func(seg *segment) (bool, error) {
 		_, end, err := seg.boundary(r.below)

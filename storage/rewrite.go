@@ -16,7 +16,8 @@ type RewriteOptions struct {
 	Below Offset
 	// Filter sees each batch that lies wholly below the bound, in order, and returns what is to stand in its place,
 	// or nil for nothing. That must have the same offsets, producer and leader epoch. If mustStay is set, the batch is
-	// a producer's last, the round's last or a leader's first, and at least its header has to stay. Both views are used up by the next call.
+	// one of a producer's last six, the round's last or a leader's first, and at least its header has to stay. Both views
+	// are used up by the next call.
 	Filter func(b batch.View, mustStay bool) (batch.View, error)
 	// Unchanged, unless nil, reports that Filter would keep all of a segment as it is. Such a segment is neither read
 	// nor written, unless it can be merged with a neighbour.
@@ -63,7 +64,7 @@ type round struct {
 	config      LogConfig
 	below       Offset
 	end         Offset // Where the round's last batch ends.
-	lastWrites  map[int64]lastWrite
+	trails      map[int64]trail
 	epochs      epochs
 	stats       RewriteStats
 }
@@ -93,7 +94,7 @@ func (r *round) plan(below Offset) (sources []source, damage *Damage, err error)
 		return nil, nil, err
 	}
 	r.below = min(below, l.Offsets().LastStable, l.active().base)
-	r.truncations, r.config, r.lastWrites = l.truncations.Load(), l.config, l.producers.lastWrites()
+	r.truncations, r.config, r.trails = l.truncations.Load(), l.config, l.producers.trails()
 	r.epochs = slices.Clone(l.epochs)
 	first, sealedEnd := l.segments[0].base, l.active().base
 	l.mu.Unlock()
@@ -248,11 +249,8 @@ func (r *round) mustStay(b batch.View) bool {
 	if last+1 == r.end || b.LeaderEpoch() > 0 && r.epochs.begins(b) {
 		return true
 	}
-	write, active := r.lastWrites[b.ProducerID()]
-	if write.offset == NoOffset {
-		return active && b.Control() && b.ProducerEpoch() == write.epoch
-	}
-	return active && last == write.offset
+	trail, active := r.trails[b.ProducerID()]
+	return active && trail.has(b)
 }
 
 func isSameBatch(a, b batch.View) bool {

@@ -29,14 +29,14 @@ func TestRewriteKeepsWhatProducersAndReadersNeed(t *testing.T) {
 	f.fill(23)
 	modified := f.Segments()[1].Modified
 	stats := must(f.rewrite(dropAll))
-	want(t, "the stats", stats, storage.RewriteStats{Segments: 2, BytesRead: int64(18 * batchBytes), BytesWritten: 2 * batch.HeaderSize})
+	want(t, "the stats", stats, storage.RewriteStats{Segments: 2, BytesRead: int64(18 * batchBytes), BytesWritten: 3 * batch.HeaderSize})
 	must(f.rewrite(dropAll))
 
 	f = f.restarted()
 	wantAll(t, "the segments", f.segmentBases(), 0, 36)
 	want(t, "the time of the merged segment", f.Segments()[0].Modified, modified)
 	want(t, "the cleaner offset", f.CleanedBelow(), 36)
-	f.wantBatches(0, append([]offset{2, 34}, evens(36, 50)...)...)
+	f.wantBatches(0, append([]offset{0, 2, 34}, evens(36, 50)...)...)
 	want(t, "segments replaced by a round that changes nothing", must(f.rewrite(dropAll)).Segments, 0)
 	wantAll(t, "the leftovers", names(t, f.disk, logDir, ".cleaned"))
 }
@@ -55,6 +55,29 @@ func TestReplicaFilledFromACompactedLogKnowsWhereEachEpochEnds(t *testing.T) {
 	for epoch := range storage.LeaderEpoch(5) {
 		want(t, "the end of an epoch", replica.EpochEnd(epoch), leader.EpochEnd(epoch))
 	}
+}
+
+func TestReplicaFilledFromACompactedLogRecognisesEveryRetry(t *testing.T) {
+	const batches, inFlight = 9, 5
+	leader := newFixture(t, large)
+	for i := range int32(batches) {
+		leader.add(idempotent(1, 0, 2*i))
+	}
+	check(t, leader.fill(1).Roll())
+	must(leader.rewrite(func(b batch.View, mustStay bool) (batch.View, error) {
+		return dropAll(b, mustStay || b.BaseOffset() == 0)
+	}))
+
+	for copied := int32(batches - inFlight); copied <= batches; copied++ {
+		replica := newFixture(t, large)
+		check(t, replica.Replicate(must(read(leader.Log, 0, offset(2*copied), 1<<20))))
+		for i := int32(batches - inFlight); i < batches; i++ {
+			retried := replica.add(idempotent(1, 0, 2*i))
+			want(t, "the offset of a retry", retried.First, offset(2*i))
+			want(t, "whether the replica had it", retried.Duplicate, i < copied)
+		}
+	}
+	leader.wantBatches(0, append([]offset{0}, evens(6, 20)...)...)
 }
 
 func TestRewriteStopsAtAnOpenTransactionAndKeepsLaterAborts(t *testing.T) {
