@@ -27,9 +27,10 @@ const (
 
 // The other files of a log, and those of a log folder.
 const (
-	epochsFile  = "leader-epoch-checkpoint"
-	topicIDFile = "partition.metadata"
-	cuttingFile = ".klamm_cutting"
+	epochsFile    = "leader-epoch-checkpoint"
+	topicIDFile   = "partition.metadata"
+	cuttingFile   = ".klamm_cutting"
+	spareIDPrefix = ".klamm_topic_" // An empty file, whose name ends in the topic id.
 
 	metaFile          = "meta.properties"
 	lockFile          = ".lock"

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
-
-	"github.com/klamm/klamm/storage/vfs"
+	"strings"
 )
 
 // list finishes or undoes what was interrupted, and learns the log's files.
@@ -16,8 +15,14 @@ func (l *Log) list() error {
 	}
 	var files []segmentFile
 	var staged, cutting bool
+	var spareID TopicID
 	for _, entry := range entries {
 		cutting = cutting || entry.Name() == cuttingFile
+		if text, ok := strings.CutPrefix(entry.Name(), spareIDPrefix); ok {
+			if id, err := ParseTopicID(text); err == nil {
+				spareID = id
+			}
+		}
 		file, ok := parseSegmentFile(entry.Name())
 		if !ok {
 			continue
@@ -49,7 +54,7 @@ func (l *Log) list() error {
 	for i := 1; i < len(l.segments); i++ {
 		l.segments[i-1].end = l.segments[i].base
 	}
-	return errors.Join(l.listCompanions(files), l.readTopicID())
+	return errors.Join(l.listCompanions(files), l.loadTopicID(spareID))
 }
 
 // listCompanions notes the files other than the .log files, and removes those whose segment is gone.
@@ -88,18 +93,4 @@ func (l *Log) finishCut() error {
 		return err
 	}
 	return l.store.remove(filepath.Join(l.path, cuttingFile))
-}
-
-func (l *Log) readTopicID() error {
-	path := filepath.Join(l.path, topicIDFile)
-	data, err := vfs.ReadFile(l.store.fs, path)
-	if isMissing(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if l.topicID, err = decodeTopicID(data); err != nil && len(data) > 0 {
-		l.store.logger.Warn("a log's topic id is unreadable and is ignored", "file", path)
-	}
-	return nil
 }

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"path/filepath"
 	"sort"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/klamm/klamm/storage/vfs"
 )
 
 // LogConfig says when a log starts a new segment, and how densely it indexes.
@@ -184,38 +181,4 @@ func (l *Log) Size() (bytes int64) {
 		bytes += seg.size
 	}
 	return bytes
-}
-
-// TopicID returns the id of the log's topic. It is zero for a log from an old Kafka, and may be for a log that
-// a power loss hit before its first Sync.
-func (l *Log) TopicID() TopicID {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.topicID
-}
-
-const topicIDPrefix = "version: 0\ntopic_id: "
-
-// SetTopicID gives an id to a log that has none. It becomes durable with the next records that do.
-func (l *Log) SetTopicID(id TopicID) error {
-	if err := l.lock(); err != nil {
-		return err
-	}
-	defer l.mu.Unlock()
-	switch {
-	case id == l.topicID:
-		return nil
-	case !l.topicID.IsZero():
-		return fmt.Errorf("%s has the topic id %s, and can't be given %s", l.path, l.topicID, id)
-	}
-	if err := vfs.WriteFile(l.store.fs, filepath.Join(l.path, topicIDFile), []byte(topicIDPrefix+id.String())); err != nil {
-		return l.folder.failed(err)
-	}
-	l.topicID, l.newTopicID, l.newEntries = id, true, true
-	return nil
-}
-
-func decodeTopicID(data []byte) (TopicID, error) {
-	text := strings.TrimSpace(strings.ReplaceAll(string(data), "\r", ""))
-	return ParseTopicID(strings.TrimPrefix(text, topicIDPrefix))
 }

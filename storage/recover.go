@@ -36,7 +36,9 @@ func (l *Log) load(noted [checkpointKinds]Offset, clean bool) error {
 	l.start = max(l.segments[0].base, noted[logStarts])
 	l.synced = max(l.segments[0].base, noted[recoveryPoints])
 	l.watermark = max(l.start, noted[watermarks])
-	l.newTopicID = !l.topicID.IsZero() && !clean
+	if !clean || l.synced == 0 { // A clean stop doesn't sync a log that was never written.
+		l.newTopicID = !l.topicID.IsZero()
+	}
 	if err := l.replay(recovery{point: l.synced, starting: true, clean: clean}); err != nil {
 		return err
 	}
