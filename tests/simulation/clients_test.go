@@ -155,14 +155,15 @@ func (p *producer) pause() bool {
 	return false
 }
 
-// records returns values that were never used before. Some span several sectors.
+// records returns values that were never used before. Some span several sectors. Each ends in a byte with several bits
+// set, since recovery must report a torn end that lacks just one bit as damage.
 func (p *producer) records() (records []batch.Record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for range 1 + p.noise.IntN(2) {
 		p.lastValue++
 		value := binary.BigEndian.AppendUint64(nil, p.lastValue)
-		for range pick(p.noise, []int{0, 50, 100, 700}) {
+		for range pick(p.noise, []int{1, 50, 100, 700}) {
 			value = append(value, 'x')
 		}
 		records = append(records, batch.Record{Key: []byte{byte(p.lastValue % keys)}, Value: value, Timestamp: time.Now().UnixMilli()})

@@ -21,7 +21,9 @@ import (
 type member struct {
 	// restarted and wiped hold until it has joined the ISR afresh, or leads.
 	restarted, wiped bool
-	loss             *loss
+	// lapsed says that it has failed since it last joined the ISR.
+	lapsed bool
+	loss   *loss
 }
 
 // A loss is a power loss that has not been dealt with.
@@ -48,6 +50,7 @@ func (w *world) failure(n *node, restarts bool) {
 	n.ailing = true
 	for _, l := range w.ledgers {
 		l.members[n.ID].restarted = l.members[n.ID].restarted || restarts
+		l.members[n.ID].lapsed = true
 		for _, m := range l.members {
 			if m.loss != nil {
 				m.loss.failed[n.ID] = true
@@ -99,6 +102,14 @@ func (w *world) appointed(l *ledger, next metadata.Leadership) {
 		w.allow(l, cut{epoch: next.LeaderEpoch, acknowledged: true}, "unclean elections")
 	}
 
+	// A broker may have registered again before the controller drops it. Only now is that failure dealt with.
+	for _, id := range was.ISR {
+		for _, m := range l.members {
+			if m.loss != nil && l.members[id].lapsed && !next.InSync(id) {
+				m.loss.failed[id] = true
+			}
+		}
+	}
 	othersFailed := func(id brokerID) bool {
 		return !slices.ContainsFunc(was.ISR, func(other brokerID) bool { return other != id && !l.members[id].loss.failed[other] })
 	}
@@ -135,7 +146,7 @@ func (l *ledger) leads(r *run, epoch storage.LeaderEpoch) {
 	if r.syncsFail {
 		return
 	}
-	if l.members[r.node.ID] = (member{restarted: r.impaired}); l.unaware == r.node.ID && epoch >= l.aloneSince {
+	if l.members[r.node.ID] = (member{restarted: r.impaired, lapsed: l.members[r.node.ID].lapsed}); l.unaware == r.node.ID && epoch >= l.aloneSince {
 		l.unaware = metadata.NoBroker
 	}
 }
