@@ -93,6 +93,15 @@ func (s *service) leader(tp storage.TopicPartition, epoch int32) (partition.Lead
 	return l, err
 }
 
+// unlessDeposed takes the verdict on a client that is ahead of a log, and returns it if the broker would have heard of a newer leader.
+// Otherwise the client may come from that leader, and must try again: on the verdict it would reset its offset or its sequence.
+func (s *service) unlessDeposed(verdict error) error {
+	if _, err := s.host.Session(); err != nil {
+		return refusal.NotLeader.Because("this broker is out of touch with the cluster, and another may lead by now")
+	}
+	return verdict
+}
+
 // A redirect tells a client of a partition's new leader, which saves it a Metadata request.
 type redirect struct {
 	leader   metadata.Broker

@@ -221,6 +221,9 @@ func (f *fetch) add(entry *fetchEntry, n partition.Fetched) {
 	if errors.Is(n.Err, refusal.UnknownTopic) && f.service.host.Image().Partition(n.ID) != nil {
 		n.Err = refusal.NotLeader
 	}
+	if errors.Is(n.Err, storage.ErrOutOfRange) && !f.byBroker && !f.belowStart(entry.position) {
+		n.Err = f.service.unlessDeposed(n.Err)
+	}
 	if n.Err != nil {
 		row.code = codeFor(n.Err, f.Version >= 6)
 		row.LogStart, row.LastStable, row.HighWatermark = storage.NoOffset, storage.NoOffset, storage.NoOffset
@@ -233,6 +236,11 @@ func (f *fetch) add(entry *fetchEntry, n partition.Fetched) {
 	}
 	f.bytes += n.Records.Len()
 	f.rows = append(f.rows, row)
+}
+
+func (f *fetch) belowStart(p partition.Position) bool {
+	leader, err := f.service.leader(p.ID, int32(storage.NoEpoch))
+	return err == nil && p.Offset < leader.Offsets().Start
 }
 
 // sortRows keeps the order of a full request. Otherwise it brings each topic's rows together,

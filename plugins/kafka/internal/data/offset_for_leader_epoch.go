@@ -36,6 +36,9 @@ func (s *service) epochEnd(topic string, p kmsg.OffsetForLeaderEpochRequestTopic
 		return err
 	}
 	end, err := leader.EpochEnd(storage.LeaderEpoch(p.LeaderEpoch))
+	if err == nil && end.End == storage.NoOffset && p.LeaderEpoch >= 0 {
+		err = s.unlessDeposed(nil)
+	}
 	if err == nil {
 		row.LeaderEpoch, row.EndOffset = int32(end.Epoch), int64(end.End)
 	}

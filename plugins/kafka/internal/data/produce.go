@@ -193,6 +193,9 @@ func (p *produce) appendTo(leader partition.Leader, records []byte, guard transa
 }
 
 func (p *produce) refuse(tp storage.TopicPartition, row *kmsg.ProduceResponseTopicPartition, err error) {
+	if errors.Is(err, storage.ErrOutOfOrderSequence) {
+		err = p.service.unlessDeposed(err)
+	}
 	row.ErrorCode, row.ErrorMessage = codeFor(err, p.Version >= 4), api.Message(err)
 	row.BaseOffset, row.LogAppendTime, row.LogStartOffset = -1, -1, -1
 	p.service.traffic.Refused(row.ErrorCode)
