@@ -130,7 +130,7 @@ func (c *cluster) startLoad(number int, seed uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, twin := range []string{"a", "b"} {
-		work("producer-"+twin, 60*time.Millisecond, l.producer)
+		work("producer-"+twin, 60*time.Millisecond, func(name string) step { return l.producer(name, c.clientLog(name)) })
 		work("transactor-"+twin, 150*time.Millisecond, l.transactor)
 		work("member-"+twin, 150*time.Millisecond, l.member)
 	}
@@ -188,6 +188,14 @@ func (l *load) close() {
 	for _, closer := range l.closers {
 		closer()
 	}
+}
+
+// clientLog has a client write which broker refused what, and what it made of that, to a file in the cluster's folder.
+func (c *cluster) clientLog(name string) kgo.Opt {
+	file, err := os.Create(filepath.Join(c.dir, name+".log"))
+	fixture.Check(c.t, err)
+	c.t.Cleanup(func() { fixture.Check(c.t, file.Close()) })
+	return kgo.WithLogger(kgo.BasicLogger(file, kgo.LogLevelInfo, func() string { return time.Now().Format("15:04:05.000 ") }))
 }
 
 func (c *cluster) keepHistory() {

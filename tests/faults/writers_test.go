@@ -70,8 +70,8 @@ func decode(r *kgo.Record) history.Record {
 }
 
 // producer is idempotent, and doesn't wait for answers. No fault may make one of its writes fail.
-func (l *load) producer(name string) step {
-	client := l.lasting(producing...)
+func (l *load) producer(name string, log kgo.Opt) step {
+	client := l.lasting(append([]kgo.Opt{log}, producing...)...)
 	return func(dice *rand.Rand) error {
 		if client.BufferedProduceRecords() >= maxUnanswered {
 			return errors.New("too many writes are unanswered")
