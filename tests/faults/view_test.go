@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -100,6 +101,10 @@ func (c *cluster) agreedView(onTheMove []history.Partition) (agreed view, err er
 func (c *cluster) awaitHealth() (agreed view) {
 	c.t.Helper()
 	c.await("the cluster to heal", func() (err error) {
+		// Brokers that have all lost the store still agree, on a past in which all were registered.
+		if slices.ContainsFunc(c.brokers, c.outOfTouch) {
+			return errors.New("a broker is out of touch with the store")
+		}
 		if agreed, err = c.agreedView(c.load.movable()); err != nil {
 			return err
 		}
